@@ -1,0 +1,8 @@
+"""Run many explanation methods on one tabular model, and compare them.
+
+The public names are listed in ``__init__.pyi``, and each is loaded on first use.
+"""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

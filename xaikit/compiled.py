@@ -1,0 +1,44 @@
+"""Hot loops: how they are compiled, and how they are spread over the cores."""
+
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar, cast
+
+import numba
+
+Kernel = TypeVar("Kernel", bound=Callable[..., Any])
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
+
+
+def kernel(function: Kernel) -> Kernel:
+    """Compile a function with numba on first use, cached on disk and free of the GIL."""
+    return cast("Kernel", numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+
+
+def thread_count() -> int:
+    """Return how many threads to use: every core, unless ``NUMBA_NUM_THREADS`` is set."""
+    return int(numba.config.NUMBA_NUM_THREADS)
+
+
+def in_parallel(task: Callable[[Item], Outcome], items: Iterable[Item]) -> list[Outcome]:
+    """Run a task on each item, in threads, and return the outcomes in order.
+
+    Plain threads, unlike numba's own, survive a fork, nest, and let Ctrl-C through.
+    """
+    items = list(items)
+    if len(items) < 2 or thread_count() < 2:
+        return [task(item) for item in items]
+    with ThreadPoolExecutor(thread_count()) as pool:
+        return list(pool.map(task, items))
+
+
+def blocks(count: int, size: int) -> list[slice]:
+    """Cut ``range(count)`` into slices of at most `size`."""
+    size = max(size, 1)
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def thread_blocks(count: int, most: int) -> list[slice]:
+    """Cut ``range(count)`` into slices of at most `most`, enough to occupy every thread."""
+    return blocks(count, min(most, -(-count // thread_count())))

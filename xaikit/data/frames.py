@@ -1,0 +1,84 @@
+"""The one boundary at which any table becomes a pandas DataFrame."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from xaikit.aliases import Floats, Name
+from xaikit.errors import InputError, choices, listing
+
+LARGEST_EXACT_INTEGER = 2**53
+
+
+def as_frame(table: Any, what: str, names: Sequence[Name] | None = None) -> pd.DataFrame:
+    """Return a pandas, Polars, Arrow or NumPy table as a DataFrame with rows and unique columns.
+
+    An array's columns take `names`, or else ``x0``, ``x1`` and so on.
+    """
+    if isinstance(table, np.ndarray) and table.ndim == 2:
+        if names is None:
+            names = [f"x{position}" for position in range(table.shape[1])]
+        if len(names) != table.shape[1]:
+            raise InputError(
+                f"The array given as {what} has {table.shape[1]} columns, but needs one for each "
+                f"of {listing(names)}."
+            )
+        frame = pd.DataFrame(table, columns=list(names))
+    elif isinstance(table, pd.DataFrame):
+        frame = table
+    elif hasattr(table, "to_pandas") and hasattr(table, "schema"):
+        frame = table.to_pandas()
+    else:
+        raise InputError(
+            f"Give {what} as a pandas, Polars or Arrow table or a two-dimensional NumPy array, "
+            f"not a {type(table).__name__}."
+        )
+    if frame.columns.has_duplicates:
+        repeated = frame.columns[frame.columns.duplicated()].unique()
+        raise InputError(
+            f"More than one column of {what} is called {listing(repeated)}; "
+            "rename or drop the duplicates."
+        )
+    if len(frame) == 0:
+        raise InputError(f"There are no rows in {what}; give at least one.")
+    return frame
+
+
+def require_columns(frame: pd.DataFrame, names: Iterable[Name], role: str, what: str) -> None:
+    """Raise `InputError` unless the frame has every one of these columns."""
+    absent = [name for name in names if name not in frame.columns]
+    if absent:
+        raise InputError(
+            f"The {role} column {listing(absent[:1])} is not in {what}"
+            + (f" (nor is {listing(absent[1:])})" if absent[1:] else "")
+            + f"; {choices(absent[0], frame.columns)}"
+        )
+
+
+def is_time(dtype: Any) -> bool:
+    """Tell whether a dtype holds dates or durations."""
+    return dtype.kind in "Mm" and not isinstance(dtype, pd.ArrowDtype)
+
+
+def as_numbers(column: pd.Series) -> Floats:
+    """Return a column as a new float64 array, with NaN for missing and times in microseconds."""
+    if is_time(column.dtype):
+        ticks = column.dt.as_unit("us").array.view("int64")
+        return np.where(column.isna(), np.nan, np.asarray(ticks))
+    try:
+        numbers: Floats = column.to_numpy(dtype=np.float64, na_value=np.nan, copy=True)
+    except (TypeError, ValueError):
+        present = column.dropna().astype(object)
+        words = present[pd.to_numeric(present, errors="coerce").isna()]
+        raise InputError(
+            f"Column {column.name!r} must hold numbers, but holds {listing(words[:1])}; "
+            "convert it to numbers, with missing values left empty."
+        ) from None
+    if column.dtype.kind in "iu" and (np.abs(numbers) > LARGEST_EXACT_INTEGER).any():
+        raise InputError(
+            f"Column {column.name!r} holds integers beyond 2**53, which floating point would "
+            "round; convert it to float, or to a category."
+        )
+    return numbers

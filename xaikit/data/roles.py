@@ -1,0 +1,89 @@
+"""Reading the columns that are not features: target, weight, offset and stored predictions."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from xaikit.aliases import Floats, Name
+from xaikit.data.frames import as_numbers, require_columns
+from xaikit.errors import InputError
+
+
+@dataclass(frozen=True)
+class Role:
+    """A per-row quantity, given as a column name or as an array beside the data."""
+
+    title: str
+    source: Any
+
+    @property
+    def given(self) -> bool:
+        """Whether the user gave it at all."""
+        return self.source is not None
+
+    @property
+    def name(self) -> Name:
+        """The column's name; None for an array."""
+        return self.source if isinstance(self.source, Hashable) else None
+
+    def is_in(self, frame: pd.DataFrame) -> bool:
+        """Tell whether it is a column of this frame."""
+        return self.name is not None and self.name in frame.columns
+
+    def column(self, frame: pd.DataFrame, what: str) -> pd.Series:
+        """Return its values for a frame's rows, refusing missing ones."""
+        if self.name is not None:
+            require_columns(frame, [self.name], self.title, what)
+            column: pd.Series = frame[self.name]
+        else:
+            column = self._array_beside(frame, what)
+        self._refuse(column.isna().to_numpy(), column, "missing", what)
+        return column
+
+    def numbers(self, frame: pd.DataFrame, what: str) -> Floats:
+        """Return its values as finite numbers."""
+        column = self.column(frame, what)
+        numbers = as_numbers(column)
+        self._refuse(~np.isfinite(numbers), column, "not finite", what)
+        return numbers
+
+    def weights(self, frame: pd.DataFrame, what: str) -> Floats:
+        """Return its values as weights: none negative, and not all zero."""
+        weights = self.numbers(frame, what)
+        self._refuse(weights < 0, self.column(frame, what), "negative", what)
+        if not weights.any():
+            raise InputError(
+                f"{self._subject} is zero in every row of {what}; "
+                "give at least one row a positive weight."
+            )
+        return weights
+
+    @property
+    def _subject(self) -> str:
+        return f"The {self.title}" + ("" if self.name is None else f" {self.name!r}")
+
+    def _array_beside(self, frame: pd.DataFrame, what: str) -> pd.Series:
+        if np.shape(self.source) != (len(frame),):
+            raise InputError(
+                f"{self._subject} has shape {np.shape(self.source)} but {what} has "
+                f"{len(frame):,} rows; give one value per row, or a column name."
+            )
+        if isinstance(self.source, pd.Series):
+            numbered = frame.index.equals(pd.RangeIndex(len(frame)))
+            reordered = self.source.index.isin(frame.index).all()
+            if not self.source.index.equals(frame.index) and (reordered or not numbered):
+                raise InputError(
+                    f"{self._subject} is not indexed like {what}; align the two, or pass "
+                    "its .to_numpy() to match them by position."
+                )
+        return pd.Series(np.asarray(self.source), index=frame.index, name=self.title)
+
+    def _refuse(self, faulty: Any, column: pd.Series, fault: str, what: str) -> None:
+        if faulty.any():
+            raise InputError(
+                f"{self._subject} is {fault} in {faulty.sum():,} of the {len(column):,} rows of "
+                f"{what}, first at index {column.index[faulty.argmax()]}; correct or drop them."
+            )

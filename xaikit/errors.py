@@ -1,0 +1,52 @@
+"""The errors that xaikit raises on purpose. Each message names the cause and the cure."""
+
+import difflib
+from collections.abc import Iterable
+from numbers import Integral
+
+
+class XaikitError(Exception):
+    """Base of every error that xaikit raises on purpose."""
+
+
+class InputError(XaikitError, ValueError):
+    """The data, the model or a setting cannot be used as given."""
+
+
+class ModelError(InputError):
+    """The model raised an error, or returned something that is not a usable prediction."""
+
+
+class NotApplicable(XaikitError):
+    """A method or a shortcut does not apply to this problem. The message says why."""
+
+
+def listing(items: Iterable[object], most: int = 12) -> str:
+    """Quote the first few items, for a message."""
+    shown = [repr(item) if type(item) is str else str(item) for item in items]
+    rest = f" and {len(shown) - most} more" if len(shown) > most else ""
+    return ", ".join(shown[:most]) + rest
+
+
+def choices(wrong: object, known: Iterable[object]) -> str:
+    """End a sentence with the nearest known name, or else with all of them."""
+    known = list(known)
+    by_spelling = {str(name).casefold(): name for name in known}
+    near = difflib.get_close_matches(str(wrong).casefold(), by_spelling, n=1, cutoff=0.75)
+    if near:
+        return f"did you mean {by_spelling[near[0]]!r}?"
+    return f"choose from {listing(known)}."
+
+
+def describe(error: BaseException) -> str:
+    """Give any error as one line, with its type unless it is one of ours."""
+    first_line = next(iter(str(error).strip().splitlines()), "")
+    if isinstance(error, XaikitError):
+        return first_line
+    return f"{type(error).__name__}: {first_line}"
+
+
+def require_count(setting: str, value: object, least: int = 1) -> None:
+    """Raise `InputError` unless a setting is a whole number of at least `least`."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{setting} must be a whole number of at least {least}, not {value!r}.")

@@ -1,0 +1,64 @@
+"""Finding explainers and adapters by their entry points."""
+
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import EntryPoint, entry_points
+from typing import Any
+
+from xaikit.errors import InputError, choices, describe, listing
+
+
+@dataclass(frozen=True)
+class Plugin:
+    """A name in one of xaikit's entry-point groups, and whatever claims it."""
+
+    name: str
+    claims: tuple[EntryPoint, ...]
+
+    @property
+    def packages(self) -> list[str]:
+        """The distributions that register this name."""
+        return [claim.dist.name if claim.dist else claim.module for claim in self.claims]
+
+    def load(self) -> Any:
+        """Import what the name stands for, or raise `InputError`."""
+        if len(self.claims) > 1:
+            raise InputError(
+                f"The packages {listing(self.packages)} each register {self.name!r}; "
+                "uninstall all but one."
+            )
+        try:
+            return self.claims[0].load()
+        except Exception as error:
+            raise InputError(
+                f"The plugin {self.name!r} failed to load ({describe(error)}); "
+                f"repair or uninstall {listing(self.packages)}."
+            ) from error
+
+
+@cache
+def installed(group: str) -> dict[str, Plugin]:
+    """Return the plugins of the group ``xaikit.<group>`` by name, importing none of them."""
+    claims: dict[str, list[EntryPoint]] = {}
+    for entry in entry_points(group=f"xaikit.{group}"):
+        claims.setdefault(entry.name, []).append(entry)
+    return {name: Plugin(name, tuple(claims[name])) for name in sorted(claims)}
+
+
+def load_all(group: str) -> tuple[dict[str, Any], dict[str, str]]:
+    """Return what each working plugin of a group stands for, and why each other one fails."""
+    working, broken = {}, {}
+    for name, plugin in installed(group).items():
+        try:
+            working[name] = plugin.load()
+        except InputError as error:
+            broken[name] = str(error)
+    return working, broken
+
+
+def load_explainer(name: str) -> Any:
+    """Return the explainer registered under a name, with its default settings."""
+    known = installed("explainers")
+    if name not in known:
+        raise InputError(f"There is no explainer called {name!r}; {choices(name, known)}")
+    return known[name].load()()
