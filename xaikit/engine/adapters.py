@@ -1,0 +1,119 @@
+"""What xaikit needs to know about a model, and how it finds the adapter that knows."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol
+
+import pandas as pd
+
+from xaikit import plugins
+from xaikit.aliases import Name
+from xaikit.engine.links import Link
+from xaikit.engine.trees.model import TreeModel
+from xaikit.errors import InputError, NotApplicable, listing
+
+
+def _no_trees() -> TreeModel:
+    raise NotApplicable("the model is not made of trees that xaikit can read")
+
+
+@dataclass(frozen=True, kw_only=True)
+class AdaptedModel:
+    """A fitted model, as an adapter presents it.
+
+    Parameters
+    ----------
+    description : str
+        What kind of model it is, for reports.
+    raw : callable
+        From a DataFrame of the model's features to its raw scores, on `link` and at zero offset,
+        of shape (rows,) or (rows, `score_count`).
+    link : str or Link
+        The scale on which the model adds up.
+    loss : str, optional
+        The model's objective, if it is known.
+    classes : sequence, optional
+        A classifier's labels, in the order of its scores.
+    score_count : int
+        One per class; or 1 for a regression, or for the log-odds of the second of two classes.
+    categories : mapping
+        The features that the model treats as categorical, each with the labels that it knows,
+        or with None if it does not record them.
+    includes_offset : bool or None
+        Whether `raw` reads the offset column and adds it. None if the user has yet to say.
+    trees : callable
+        Returns the model as a `TreeModel`, or raises `NotApplicable` with the reason.
+    """
+
+    description: str
+    raw: Callable[[Any], Any]
+    link: str | Link = "identity"
+    loss: str | None = None
+    classes: Sequence[Name] | None = None
+    score_count: int = 1
+    categories: Mapping[Name, Sequence[Name] | None] = field(default_factory=dict)
+    includes_offset: bool | None = False
+    trees: Callable[[], TreeModel] = _no_trees
+
+
+class Adapter(Protocol):
+    """Presents one library's models. Register the class under ``xaikit.adapters``.
+
+    An adapter may also have:
+
+    - ``priority``, a number that defaults to 0. Of the adapters that accept a model, the highest
+      serves it; general ones are negative.
+    - ``load(path)``, which returns the model in a file, or None if it is not its library's.
+    """
+
+    def accepts(self, model: Any) -> bool:
+        """Tell whether the model is this library's, without importing the library."""
+
+    def features(self, model: Any, columns: Sequence[Name]) -> Sequence[Name] | None:
+        """Name the model's inputs in order, as `columns` spells them; None if it has no names."""
+
+    def adapt(self, model: Any, X: pd.DataFrame) -> AdaptedModel:
+        """Present the model. `X` holds its inputs, in order."""
+
+
+def comes_from(model: object, package: str) -> bool:
+    """Tell whether the model's class, or one that it inherits from, belongs to a package."""
+    return any(kind.__module__.partition(".")[0] == package for kind in type(model).__mro__)
+
+
+def _adapters() -> tuple[dict[str, Adapter], str]:
+    working, broken = plugins.load_all("adapters")
+    by_priority = sorted(working, key=lambda name: -getattr(working[name], "priority", 0))
+    return {name: working[name]() for name in by_priority}, "".join(
+        f" {reason}" for reason in broken.values()
+    )
+
+
+def adapter_for(model: Any) -> Adapter:
+    """Return the installed adapter that serves a model."""
+    if isinstance(model, type):
+        raise InputError(f"{model.__name__} is a class; pass a fitted instance of it as the model.")
+    adapters, broken = _adapters()
+    for adapter in adapters.values():
+        if adapter.accepts(model):
+            return adapter
+    raise InputError(
+        f"No adapter accepts a {type(model).__name__} as the model; pass a fitted model, or a "
+        f"function from a DataFrame to predictions.{broken}"
+    )
+
+
+def load_model(path: Path) -> Any:
+    """Return the model in a file, read by the first adapter that knows its format."""
+    if not path.is_file():
+        raise InputError(f"There is no model file at {str(path)!r}; check the path.")
+    adapters, broken = _adapters()
+    loaders = {name: getattr(adapter, "load", None) for name, adapter in adapters.items()}
+    for load in loaders.values():
+        if load is not None and (model := load(path)) is not None:
+            return model
+    raise InputError(
+        f"{str(path)!r} is not a model file that xaikit can read; give one saved by "
+        f"{listing(name for name in loaders if loaders[name])}, or use the Python API.{broken}"
+    )

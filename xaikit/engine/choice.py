@@ -1,0 +1,63 @@
+"""Choosing the route: the trees if they prove right, else the model's own predict."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from xaikit.aliases import Name
+from xaikit.data.features import Schema
+from xaikit.engine.adapters import AdaptedModel
+from xaikit.engine.routes import BlackBoxRoute, Route
+from xaikit.engine.scale import Scale
+from xaikit.engine.trees.route import TreeRoute
+from xaikit.engine.trees.verify import verify
+from xaikit.errors import InputError, NotApplicable
+
+_ROWS_CHECKED = 300
+_LEVELS_CHECKED = 30
+
+
+def choose_route(
+    model: AdaptedModel,
+    schema: Schema,
+    inputs: Sequence[Name],
+    scale: Scale,
+    *,
+    offset: Name,
+    tables: Sequence[pd.DataFrame],
+    engine: str,
+) -> tuple[Route, str | None]:
+    """Return the route and, if it is the black box, the reason.
+
+    The model is tried on a few rows of each table, so that one that cannot predict fails here.
+    """
+    if engine not in ("auto", "blackbox"):
+        raise InputError(f"engine must be 'auto' or 'blackbox', not {engine!r}.")
+    black_box = BlackBoxRoute(model, schema, inputs, offset)
+    trial = np.concatenate([_trial_rows(schema, X) for X in tables], axis=1)
+    expected = black_box.raw(trial)
+    scale.eta(expected)
+    if engine == "blackbox":
+        return black_box, "the black-box engine was asked for"
+    try:
+        trees = model.trees()
+        route = TreeRoute(trees, schema, inputs, np.flatnonzero(scale.mix))
+        verify(route, trees, schema.decode(trial), expected)
+    except NotApplicable as reason:
+        return black_box, str(reason)
+    return route, None
+
+
+def _trial_rows(schema: Schema, X: pd.DataFrame) -> np.ndarray:
+    """Encode some evenly spaced rows, and those with an extreme, a missing value or a new level."""
+    matrix = schema.encode(X)
+    chosen = [np.linspace(0, len(X) - 1, _ROWS_CHECKED).astype(np.intp)]
+    for feature, values in zip(schema.values(), matrix, strict=True):
+        missing = np.isnan(values)
+        lowest = np.where(missing, np.inf, values).argmin()
+        highest = np.where(missing, -np.inf, values).argmax()
+        chosen.append(np.array([lowest, highest, missing.argmax()]))
+        if feature.levels is not None:
+            chosen.append(np.flatnonzero(~pd.Index(values).duplicated())[-_LEVELS_CHECKED:])
+    return matrix[:, np.unique(np.concatenate(chosen))]

@@ -1,0 +1,250 @@
+"""The engine: one quantity, by whichever route serves."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from xaikit.aliases import Bools, Floats, Ints
+from xaikit.compiled import blocks
+from xaikit.data.features import Schema
+from xaikit.data.sample import Sample
+from xaikit.engine.distinct import distinct_rows
+from xaikit.engine.routes import Route
+from xaikit.engine.scale import Scale
+from xaikit.engine.trees.ensemble import LeafSums, Trees
+from xaikit.engine.trees.route import TreeRoute
+from xaikit.errors import InputError
+
+_VALUES_PER_BATCH = 2**22
+
+
+class Engine:
+    """Everything that an explainer may ask of the model. Get it as ``problem.engine``.
+
+    Answers are η, the link of the prediction, at zero offset. Rows may be any table with the
+    problem's features, or a `Sample`, whose predictions the engine remembers.
+
+    Attributes
+    ----------
+    route : str
+        ``"tree"``, ``"blackbox"``, or ``"stored"`` for `Predictions`.
+    route_reason : str or None
+        Why the black-box route serves, if it does.
+    trees : Trees or None
+        The model's trees, if they add up to η.
+    """
+
+    def __init__(
+        self, route: Route, reason: str | None, scale: Scale, schema: Schema, background: Sample
+    ) -> None:
+        self.route = route.name
+        self.route_reason = reason
+        self._route = route
+        self._scale = scale
+        self._schema = schema
+        self._background = background
+        self._matrices: WeakKeyDictionary[Sample, NDArray[Any]] = WeakKeyDictionary()
+        self._scores: WeakKeyDictionary[Sample, Floats] = WeakKeyDictionary()
+        self.trees: Trees | None = None
+        self._leaf_sums: LeafSums | None = None
+        if isinstance(route, TreeRoute) and scale.is_models_own:
+            value = scale.eta(route.forest.value)
+            self.trees = Trees(route.forest, value, self._matrix, len(schema))
+            self._leaf_sums = LeafSums(
+                route.forest,
+                value,
+                len(schema),
+                lambda: (self._matrix(background), background.weights),
+            )
+
+    @property
+    def model_rows(self) -> int:
+        """How many rows have been predicted so far, by the model or by its compiled trees."""
+        return self._route.rows_predicted
+
+    @cached_property
+    def base(self) -> float:
+        """The weighted mean of η over the whole background."""
+        return float(np.average(self.predict(self._background), weights=self._background.weights))
+
+    @cached_property
+    def distinct_background(self) -> Sample:
+        """The background, with rows that the model cannot tell apart merged into one."""
+        first, rank = distinct_rows(self._matrix(self._background))
+        weights = np.bincount(rank, self._background.weights).astype(np.float64)
+        return Sample(self._background.X.take(first), weights, origin=(self._background, first))
+
+    def coalition_cost(self, size: int | None = None) -> int:
+        """Return what v(S) costs per explained row, in model rows; 1 where a shortcut serves.
+
+        Parameters
+        ----------
+        size : int, optional
+            The most features in S. Very deep trees have shortcuts only for one or two.
+        """
+        is_small = size is not None and size <= 2
+        if self._leaf_sums is not None and (is_small or self._leaf_sums.has_tables):
+            return 1
+        return len(self.distinct_background)
+
+    def predict(self, X: Any) -> Floats:
+        """Return η for each row."""
+        return self._scale.eta(self._raw(X))
+
+    def response(self, X: Any) -> Floats:
+        """Return the predictions themselves, with a `Sample`'s offset: what losses are taken of."""
+        return self._scale.response(self._raw(X), _offset_of(X))
+
+    def coalition_values(self, rows: Any, masks: ArrayLike) -> Floats:
+        """Return v(S): the weighted mean of η over the background, with S fixed at a row's values.
+
+        Parameters
+        ----------
+        rows : table
+        masks : array of bool, of shape (coalitions, features)
+            The features in each coalition S, in the order of ``problem.features``.
+
+        Returns
+        -------
+        numpy.ndarray of shape (rows, coalitions)
+        """
+        matrix, members = self._matrix(rows), self._masks(masks, (2,))
+        if self._leaf_sums is not None:
+            first, rank = distinct_rows(matrix)
+            return self._leaf_sums.coalition_values(matrix.take(first, axis=1), members)[rank]
+        donors = self.distinct_background
+        shares = donors.weights / donors.weights.sum()
+        batches = self._mix(matrix, self._matrix(donors), members)
+        means = [(eta * shares).sum(axis=1) for eta in batches]
+        return np.concatenate(means).reshape(-1, len(members))
+
+    def mixed(self, rows: Any, donors: Any, masks: ArrayLike) -> Floats:
+        """Return η with the features of S from a row and the others from a donor, unaveraged.
+
+        Parameters
+        ----------
+        rows, donors : table
+        masks : array of bool, of shape (coalitions, features) or (coalitions, donors, features)
+            The second shape gives each donor its own coalitions.
+
+        Returns
+        -------
+        numpy.ndarray of shape (rows, coalitions, donors)
+        """
+        members, theirs = self._masks(masks, (2, 3)), self._matrix(donors)
+        eta = np.concatenate(list(self._mix(self._matrix(rows), theirs, members)))
+        return eta.reshape(-1, len(members), theirs.shape[1])
+
+    def partial_dependence(self, features: Any, grid: Any) -> Floats:
+        """Return the weighted mean of η over the background, with features set to each grid point.
+
+        Parameters
+        ----------
+        features : name or list of names
+        grid : sequence or table
+            One feature's values, or a table with a column for each feature.
+        """
+        return self.coalition_values(*self._fixing(features, grid))[:, 0]
+
+    def profiles(self, rows: Any, features: Any, grid: Any) -> Floats:
+        """Return each row's η with features set to each grid point, of shape (rows, points)."""
+        points, mask = self._fixing(features, grid)
+        return self.mixed(points, rows, mask)[:, 0].T
+
+    def permuted(
+        self, rows: Any, features: Any, donors: Ints | None = None, *, response: bool = False
+    ) -> Floats:
+        """Return η with some features taken, together, from a background row.
+
+        Parameters
+        ----------
+        rows : table
+        features : name or list of names
+        donors : numpy.ndarray, optional
+            For each row, a position in the background: see `Sample.draw`. By default they are
+            drawn by weight, the same in every call.
+        response : bool
+            Return what `response` does, in place of η.
+        """
+        matrix = self._matrix(rows)
+        if donors is None:
+            donors = self._background.draw(matrix.shape[1], np.random.default_rng(0))
+        replaced = self._schema.mask(features)[self._route.sources]
+        donated = self._matrix(self._background)[replaced].take(donors, axis=1)
+        changed = np.flatnonzero((donated != matrix[replaced]).any(axis=0))
+        raw = self._raw(rows).copy()
+        for batch in blocks(len(changed), _VALUES_PER_BATCH // max(len(matrix), 1)):
+            mixture = matrix.take(changed[batch], axis=1)
+            mixture[replaced] = donated.take(changed[batch], axis=1)
+            raw[changed[batch]] = self._route.raw(mixture)
+        return self._scale.response(raw, _offset_of(rows)) if response else self._scale.eta(raw)
+
+    def _matrix(self, rows: Any) -> NDArray[Any]:
+        if not isinstance(rows, Sample):
+            return self._route.encode(self._schema.conform(rows, "rows"))
+        if rows not in self._matrices:
+            if rows.origin is not None and rows.origin[0] in self._matrices:
+                return self._matrices[rows.origin[0]].take(rows.origin[1], axis=1)
+            self._matrices[rows] = self._route.encode(rows.X)
+        return self._matrices[rows]
+
+    def _raw(self, rows: Any) -> Floats:
+        if not isinstance(rows, Sample):
+            return self._route.raw(self._matrix(rows))
+        if rows.stored is not None:
+            return rows.stored[:, None]
+        if rows not in self._scores:
+            if rows.origin is not None and rows.origin[0] in self._scores:
+                return self._scores[rows.origin[0]][rows.origin[1]]
+            self._scores[rows] = self._route.raw(self._matrix(rows))
+        return self._scores[rows]
+
+    def _masks(self, masks: ArrayLike, dimensions: tuple[int, ...]) -> Bools:
+        members = np.asarray(masks, np.bool_)
+        count = len(self._schema)
+        if members.ndim not in dimensions or members.shape[-1] != count or not members.size:
+            raise InputError(
+                f"masks must have shape (coalitions, {count}), with a column for each feature, "
+                f"not {members.shape}."
+            )
+        return members
+
+    def _fixing(self, features: Any, grid: Any) -> tuple[pd.DataFrame, Bools]:
+        """Return a whole row for each grid point, and the mask of the features that it fixes."""
+        names = self._schema.names(features)
+        if not isinstance(grid, pd.DataFrame):
+            grid = pd.DataFrame(dict(zip(names, _columns_of(grid, len(names)), strict=True)))
+        # The other features are masked out, but must be valid: take them from a real row.
+        points = self._background.X.take(np.zeros(len(grid), np.intp)).reset_index(drop=True)
+        for name in names:
+            points[name] = grid[name].reset_index(drop=True)
+        return points, self._schema.mask(names)[None]
+
+    def _mix(self, ours: NDArray[Any], theirs: NDArray[Any], masks: Bools) -> Iterator[Floats]:
+        """Yield η for one batch of (row, coalition) pairs after another, against every donor."""
+        columns, donors = theirs.shape
+        per_donor = masks if masks.ndim == 3 else masks[:, None]
+        from_ours = np.moveaxis(per_donor, 2, 0)[self._route.sources]
+        batch_size = _VALUES_PER_BATCH // (max(columns, 1) * donors)
+        for batch in blocks(ours.shape[1] * len(masks), batch_size):
+            row, mask = np.divmod(np.arange(batch.start, batch.stop), len(masks))
+            mixture = np.where(from_ours[:, mask], ours[:, row, None], theirs[:, None])
+            raw = self._route.raw(mixture.reshape(columns, len(row) * donors))
+            yield self._scale.eta(raw).reshape(-1, donors)
+
+
+def _offset_of(rows: Any) -> Floats | None:
+    return rows.offset if isinstance(rows, Sample) else None
+
+
+def _columns_of(grid: Any, count: int) -> list[Any]:
+    if count == 1 and np.ndim(grid) == 1:
+        return [grid]
+    if np.ndim(grid) != 2 or np.shape(grid)[1] != count:
+        raise InputError(f"grid must have a column for each of its {count} features.")
+    return [list(column) for column in zip(*grid, strict=True)]

@@ -1,0 +1,106 @@
+"""Routes: the ways in which the engine can get a model's raw scores."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from xaikit.aliases import Floats, Ints, Name
+from xaikit.compiled import blocks
+from xaikit.data.features import Schema
+from xaikit.engine.adapters import AdaptedModel
+from xaikit.engine.calling import as_scores, call_model
+from xaikit.engine.distinct import distinct_rows
+from xaikit.errors import ModelError, NotApplicable
+
+
+class Route(Protocol):
+    """Turns rows into a matrix of its own, and any such matrix into raw scores.
+
+    The matrix has shape (columns, rows), and each column depends on one feature. So the engine
+    can mix rows feature by feature without knowing what the columns mean.
+    """
+
+    name: str
+    sources: Ints  # the feature behind each column
+    rows_predicted: int
+
+    def encode(self, X: pd.DataFrame) -> NDArray[Any]:
+        """Return the matrix for a frame of features."""
+
+    def raw(self, matrix: NDArray[Any]) -> Floats:
+        """Return raw scores of shape (rows, scores)."""
+
+
+def rows_per_batch(schema: Schema) -> int:
+    """Size batches so that even one-hot encoded, one takes about 128 MB."""
+    width = sum(1 if feature.levels is None else len(feature.levels) for feature in schema.values())
+    return int(np.clip(2**24 // max(width, 1), 1024, 2**17))
+
+
+class BlackBoxRoute:
+    """Calls the model itself, in batches, once per distinct row, in the data's own dtypes."""
+
+    name = "blackbox"
+
+    def __init__(
+        self, model: AdaptedModel, schema: Schema, inputs: Sequence[Name], offset: Name
+    ) -> None:
+        self.sources: Ints = np.arange(len(schema))
+        self.rows_predicted = 0
+        self._model = model
+        self._schema = schema
+        self._inputs = list(inputs)
+        self._offset = offset
+
+    def encode(self, X: pd.DataFrame) -> Floats:
+        """Return the features as floats, learning any new labels so as to restore them later."""
+        self._schema = self._schema.covering(X)
+        return self._schema.encode(X)
+
+    def raw(self, matrix: Floats) -> Floats:
+        """Return the model's raw scores."""
+        first, rank = distinct_rows(matrix)
+        scores = [
+            self._call(self._schema.decode(matrix.take(first[batch], axis=1))[self._inputs])
+            for batch in blocks(len(first), rows_per_batch(self._schema))
+        ]
+        self.rows_predicted += len(first)
+        return np.concatenate(scores)[rank]
+
+    def _call(self, X: pd.DataFrame) -> Floats:
+        if self._model.includes_offset:
+            X[self._offset] = 0.0
+        scores = as_scores(call_model(self._model.raw, X), len(X))
+        if scores.shape[1] != self._model.score_count:
+            raise ModelError(
+                f"The model returned {scores.shape[1]} values per row, not "
+                f"{self._model.score_count}; make it return the same number for every row."
+            )
+        faulty = ~np.isfinite(scores).all(axis=1)
+        if faulty.any():
+            row = X[faulty].iloc[0].items()
+            example = ", ".join(f"{name}={value}" for name, value in list(row)[:8])
+            raise ModelError(
+                f"The model's prediction is missing or infinite at {example}; it must give a "
+                "finite number for any combination of the features' values."
+            )
+        return scores
+
+
+class StoredRoute:
+    """Stands for a model that cannot be called: only the rows of its own tables have scores."""
+
+    name = "stored"
+    sources: Ints = np.empty(0, np.intp)
+    rows_predicted = 0
+
+    def encode(self, X: pd.DataFrame) -> Floats:
+        """Raise `NotApplicable`."""
+        raise NotApplicable("the model is known only by its predictions, and cannot be called")
+
+    def raw(self, matrix: Floats) -> Floats:
+        """Raise `NotApplicable`."""
+        return self.encode(pd.DataFrame())

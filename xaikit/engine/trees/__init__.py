@@ -1,0 +1,1 @@
+"""The tree route: compiled prediction and exact background averages."""

@@ -1,0 +1,69 @@
+"""The route that predicts from the model's trees."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import pandas as pd
+
+from xaikit.aliases import Floats, Ints, Name
+from xaikit.compiled import blocks
+from xaikit.data.features import Schema
+from xaikit.engine.distinct import distinct_rows
+from xaikit.engine.routes import rows_per_batch
+from xaikit.engine.trees.forest import flatten
+from xaikit.engine.trees.leaf_masks import LeafMasks
+from xaikit.engine.trees.model import TreeModel
+from xaikit.engine.trees.sweep import add_along_paths
+
+
+class TreeRoute:
+    """Compiled prediction on binned rows. Only the raw scores in `needed` are computed."""
+
+    name = "tree"
+
+    def __init__(
+        self, model: TreeModel, schema: Schema, inputs: Sequence[Name], needed: Ints
+    ) -> None:
+        position = {name: position for position, name in enumerate(schema)}
+        self.forest = flatten(model, np.array([position[name] for name in inputs]))
+        self.sources = self.forest.sources
+        self.needed = needed
+        self.rows_predicted = 0
+        self._encode = model.encode
+        self._schema = schema
+        self._inputs = list(inputs)
+        self._predictors = [self._predictor(score) for score in needed]
+
+    def columns(self, X: pd.DataFrame) -> Floats:
+        """Return the model's own (rows, columns) matrix for a frame of features."""
+        return self._encode(X[self._inputs])
+
+    def encode(self, X: pd.DataFrame) -> Ints:
+        """Return the bins of a frame of features."""
+        batches = blocks(len(X), rows_per_batch(self._schema))
+        bins = [self.forest.binning.apply(self.columns(X.iloc[batch])) for batch in batches]
+        return np.concatenate(bins, axis=1)
+
+    def raw(self, matrix: Ints) -> Floats:
+        """Return the raw scores of binned rows."""
+        bins = np.ascontiguousarray(matrix)
+        scores = np.zeros((bins.shape[1], self.forest.value.shape[1]))
+        for score, predict in zip(self.needed, self._predictors, strict=True):
+            scores[:, score] = predict(bins)
+        self.rows_predicted += len(scores)
+        return scores
+
+    def _predictor(self, score: int) -> Callable[[Ints], Floats]:
+        forest = self.forest
+        value = np.ascontiguousarray(forest.value[:, score])
+        trees = np.flatnonzero(forest.per_tree(value != 0))
+        if LeafMasks.pay_off(forest, trees):
+            return LeafMasks(forest, trees, value)
+        every_feature = np.ones(len(self._schema), np.bool_)
+
+        def walk(bins: Ints) -> Floats:
+            first, rank = distinct_rows(bins)
+            distinct = bins.take(first, axis=1)
+            return add_along_paths(forest.nodes, trees, every_feature, value, distinct)[0, rank]
+
+        return walk

@@ -1,0 +1,1 @@
+"""Losses, fidelity and agreement, on plain arrays."""
