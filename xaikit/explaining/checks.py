@@ -1,0 +1,98 @@
+"""Checking that an explainer returned what it should."""
+
+from dataclasses import replace
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from xaikit.aliases import Floats, Name
+from xaikit.data.sample import Sample
+from xaikit.errors import XaikitError, listing
+from xaikit.results.explanation import Explanation
+from xaikit.results.parts import Attributions, Effects, Importances
+
+Kind = TypeVar("Kind")
+
+_ADDITIVE_TOLERANCE = 1e-6
+
+
+class ExplainerError(XaikitError):
+    """An explainer returned something that is not a valid explanation."""
+
+
+def _expect(value: Any, kind: type[Kind], what: str) -> Kind:
+    if not isinstance(value, kind):
+        raise ExplainerError(f"{what} must be a {kind.__name__}, not a {type(value).__name__}.")
+    return value
+
+
+def _require_finite(values: Any, what: str) -> None:
+    if not np.isfinite(np.asarray(values, np.float64)).all():
+        raise ExplainerError(f"{what} must all be finite numbers.")
+
+
+def check_explanation(result: Any) -> Explanation:
+    """Return an explainer's result if it is an explanation with at least one part."""
+    explanation = _expect(result, Explanation, "What explain() returns")
+    if not explanation.parts:
+        raise ExplainerError("The explanation is empty; fill a part, or raise xk.NotApplicable.")
+    return explanation
+
+
+def check_attributions(
+    part: Any, rows: Sample, features: list[Name], prediction: Floats | None
+) -> Attributions:
+    """Return attributions in the features' order, with their weights and additivity settled."""
+    attributions = _expect(part, Attributions, "attributions")
+
+    def ordered(table: Any, what: str) -> pd.DataFrame:
+        frame = _expect(table, pd.DataFrame, what)
+        if not frame.index.equals(rows.X.index):
+            raise ExplainerError(f"{what} must be indexed like rows; pass index=rows.index.")
+        if len(frame.columns) != len(features) or set(frame.columns) != set(features):
+            raise ExplainerError(f"{what} must have one column for each of {listing(features)}.")
+        return frame[features].astype(np.float64)
+
+    values = ordered(attributions.values, "attributions.values")
+    _require_finite(values, "attributions.values")
+    _require_finite(attributions.base, "attributions.base")
+    additive = attributions.additive
+    if prediction is not None and additive is not False:
+        gap = np.abs(attributions.base + values.to_numpy().sum(axis=1) - prediction).max()
+        size = max(np.abs(prediction).max(), np.abs(values.to_numpy()).max())
+        if additive and gap > _ADDITIVE_TOLERANCE * size:
+            raise ExplainerError(
+                f"The attributions claim to add up to the prediction, but miss it by {gap:.3g}; "
+                "check their scale and base, or set additive=False."
+            )
+        additive = bool(gap <= _ADDITIVE_TOLERANCE * size)
+    stderr = attributions.stderr
+    return replace(
+        attributions,
+        values=values,
+        base=float(attributions.base),
+        stderr=None if stderr is None else ordered(stderr, "attributions.stderr"),
+        weights=pd.Series(rows.weights, rows.X.index, name="weight"),
+        additive=bool(additive),
+    )
+
+
+def check_importances(part: Any) -> None:
+    """Raise `ExplainerError` unless these are importances with a finite value for each label."""
+    values = _expect(_expect(part, Importances, "importances").values, pd.Series, "Their values")
+    _require_finite(values, "importances.values")
+    if values.empty or values.index.has_duplicates:
+        raise ExplainerError("importances.values must have one value for each feature or group.")
+
+
+def check_effects(effects: Effects, features: list[Name]) -> None:
+    """Raise `ExplainerError` unless each effect is a feature's, with the columns it needs."""
+    for key, table in effects.items():
+        names = key if isinstance(key, tuple) and key not in features else [key]
+        if not set(names) <= set(features):
+            raise ExplainerError(f"There is an effect of {key!r}, which is not a feature.")
+        what = f"The effect of {key!r}"
+        if not {"value", "effect", "weight"} <= set(_expect(table, pd.DataFrame, what).columns):
+            raise ExplainerError(f"{what} must have the columns value, effect and weight.")
+        _require_finite(table["effect"], f"The effects of {key!r}")

@@ -1,0 +1,117 @@
+"""The parts that follow from others, whichever method gave those."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from xaikit.aliases import Floats, Name
+from xaikit.data.sample import Sample
+from xaikit.metrics.fidelity import uninterpreted
+from xaikit.metrics.weighted import Estimate
+from xaikit.problem.problem import Problem
+from xaikit.results.explanation import Explanation
+from xaikit.results.parts import Attributions, Effects, Importances
+from xaikit.surrogate.additive import AdditiveSurrogate, Surrogate
+
+
+def importances_from(attributions: Attributions, weights: Floats) -> Importances:
+    """Return mean absolute attributions, with the standard error due to the choice of rows."""
+    values = attributions.values
+    estimates = [Estimate(sizes, weights) for sizes in np.abs(values.to_numpy()).T]
+    return Importances(
+        pd.Series([estimate.mean for estimate in estimates], values.columns),
+        stderr=pd.Series([estimate.stderr for estimate in estimates], values.columns),
+    )
+
+
+def with_surrogate_parts(result: Explanation, problem: Problem, rows: pd.DataFrame) -> Explanation:
+    """Fill in whatever the explanation lacks and its surrogate can give."""
+    surrogate = result.surrogate
+    if result.fidelity is None:
+        result = replace(result, fidelity=_fidelity(surrogate, problem))
+    if not isinstance(surrogate, AdditiveSurrogate):
+        return result
+    summary = surrogate.term_summary(problem.background.X, problem.background.weights)
+    if result.attributions is None:
+        means = summary["mean"].to_numpy()
+        result = replace(result, attributions=_attributions(surrogate, means, rows))
+    if result.effects is None:
+        result = replace(result, effects=_main_effects(surrogate, problem))
+    if result.interactions is None:
+        result = replace(result, interactions=_pair_strengths(surrogate, summary["importance"]))
+    return result
+
+
+def _fidelity(surrogate: Surrogate, problem: Problem) -> pd.DataFrame:
+    samples = {"train": problem.data, "test": problem.test}
+    scores = {
+        what: _fidelity_on(surrogate, problem, sample.without_zero_weights())
+        for what, sample in samples.items()
+        if sample is not None
+    }
+    return pd.DataFrame.from_dict(scores, orient="index")
+
+
+def _fidelity_on(surrogate: Surrogate, problem: Problem, sample: Sample) -> dict[str, float]:
+    eta, fit = problem.engine.predict(sample), np.asarray(surrogate.predict(sample.X), np.float64)
+    response = problem.scale.response_from_eta
+    missed = uninterpreted(eta, fit, sample.weights)
+    residuals = eta - fit
+    scores = {
+        "uninterpreted": missed,
+        "uninterpreted_response": uninterpreted(
+            response(eta, None), response(fit, None), sample.weights
+        ),
+        "r2": 1 - missed,
+        "residual_min": residuals.min(),
+        "residual_median": np.median(residuals),
+        "residual_max": residuals.max(),
+    }
+    if sample.target is not None:
+        predictions = {
+            "model_loss": problem.engine.response(sample),
+            "surrogate_loss": response(fit, sample.offset),
+        }
+        for column, predicted in predictions.items():
+            is_defined = np.isfinite(predicted).all()
+            loss = problem.loss(sample.target, predicted, sample.weights) if is_defined else None
+            scores[column] = np.nan if loss is None else loss.mean
+    scores["rows"] = len(sample)
+    if isinstance(surrogate, AdditiveSurrogate):
+        scores["unseen_rows"] = surrogate.unseen(sample.X).sum()
+    return scores
+
+
+def _attributions(surrogate: AdditiveSurrogate, means: Floats, rows: pd.DataFrame) -> Attributions:
+    """Centre each term on the background, and share it equally among its features."""
+    values = {name: np.zeros(len(rows)) for name in rows.columns}
+    centred = surrogate.terms(rows).to_numpy() - means
+    for term, term_values in zip(surrogate.components, centred.T, strict=True):
+        for name in term.features:
+            values[name] += term_values / len(term.features)
+    base = surrogate.intercept + means.sum()
+    return Attributions(pd.DataFrame(values, rows.index), base, additive=True)
+
+
+def _main_effects(surrogate: AdditiveSurrogate, problem: Problem) -> Effects:
+    tables: dict[Name, pd.DataFrame] = {}
+    for term in surrogate.components:
+        if len(term.axes) == 1:
+            grid = problem.grid(term.features[0])
+            effect = term.at([term.axes[0].basis(grid["value"])])
+            grid.insert(1, "effect", effect - np.average(effect, weights=grid["weight"]))
+            tables[term.features[0]] = grid
+    return Effects(tables)
+
+
+def _pair_strengths(surrogate: AdditiveSurrogate, importance: pd.Series) -> pd.Series | None:
+    pairs = {
+        term.features: strength
+        for term, strength in zip(surrogate.components, importance, strict=True)
+        if len(term.axes) == 2
+    }
+    if not pairs:
+        return None
+    strengths = pd.Series(pairs, name="strength").rename_axis(["first", "second"])
+    return strengths.sort_values(ascending=False, kind="stable")

@@ -1,0 +1,90 @@
+"""Recording how an explanation was made, as plain data."""
+
+import dataclasses
+import platform
+import sys
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import cache
+from importlib import metadata
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from xaikit.data.sample import Sample
+from xaikit.errors import NotApplicable
+from xaikit.explaining.protocol import Explainer
+from xaikit.problem.problem import Problem
+from xaikit.results.records import Context, Provenance
+
+
+def context_of(problem: Problem, rows: Sample) -> Context:
+    """Predict everything that all explainers share, and describe the problem and the rows."""
+    samples = {"data": problem.data, "test": problem.test, "background": problem.background}
+    for sample in (problem.scoring, *samples.values()):
+        if sample is not None:
+            problem.engine.predict(sample)
+    prediction = response = None
+    with suppress(NotApplicable):
+        prediction = pd.Series(problem.engine.predict(rows), rows.X.index, name="prediction")
+        at_zero_offset = dataclasses.replace(rows, offset=None)
+        response = pd.Series(problem.engine.response(at_zero_offset), rows.X.index, name="response")
+    return Context(
+        name=problem.name,
+        model=problem.description,
+        scale_label=problem.link.label or problem.link.name,
+        roles=dict(problem.roles),
+        loss=problem.loss.label + (" (assumed)" if problem.loss.assumed else ""),
+        sizes={what: len(sample) for what, sample in samples.items() if sample is not None},
+        held_out=problem.held_out,
+        rows=rows.X.copy(),
+        prediction=prediction,
+        response=response,
+        grids={name: problem.grid(name) for name in problem.features},
+        labelled=tuple(name for name, f in problem.schema.items() if f.levels is not None),
+    )
+
+
+def provenance_of(
+    problem: Problem, rows: Sample, explainer: Explainer, resolved: Mapping[str, Any]
+) -> Provenance:
+    """Record the scale, the rows, the route and the settings of one run."""
+    if dataclasses.is_dataclass(explainer):
+        declared = {f.name: getattr(explainer, f.name) for f in dataclasses.fields(explainer)}
+    else:
+        declared = dict(getattr(explainer, "__dict__", {}))
+    settings = {key: value for key, value in declared.items() if key != "name" and key[0] != "_"}
+    versions = {"python": platform.python_version()}
+    versions |= {name: _version(name) for name in ("xaikit", "numpy", "pandas", "numba")}
+    for owner in (problem.model, explainer):
+        package = type(owner).__module__.partition(".")[0]
+        if version := getattr(sys.modules.get(package), "__version__", None):
+            versions[package] = str(version)
+    return Provenance(
+        scale=problem.link.name,
+        output=problem.output,
+        background=f"{len(problem.background):,} rows, {problem.background.digest}",
+        rows=f"{len(rows):,} rows, {rows.digest}",
+        route=problem.engine.route,
+        route_reason=problem.engine.route_reason,
+        settings=_plain(settings | dict(resolved)),
+        seed=problem.seed,
+        versions=versions,
+    )
+
+
+_version = cache(metadata.version)
+
+
+def _plain(setting: Any) -> Any:
+    """Replace whatever is not plain data by its name, so that no result keeps a model alive."""
+    if isinstance(setting, np.generic):
+        return setting.item()
+    if setting is None or isinstance(setting, str | int | float):
+        return setting
+    if isinstance(setting, Mapping):
+        return {key: _plain(value) for key, value in setting.items()}
+    if isinstance(setting, list | tuple | range | np.ndarray | pd.Index):
+        return [_plain(item) for item in setting]
+    return getattr(setting, "__name__", type(setting).__name__)

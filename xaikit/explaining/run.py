@@ -1,0 +1,85 @@
+"""Running one explainer on one problem."""
+
+import time
+from dataclasses import replace
+from typing import Any
+
+from xaikit.data.sample import Sample
+from xaikit.errors import InputError
+from xaikit.explaining import checks, derived
+from xaikit.explaining.protocol import Explainer, as_explainer
+from xaikit.explaining.recording import context_of, provenance_of
+from xaikit.problem.problem import Problem
+from xaikit.progress import showing, step
+from xaikit.results.explanation import Explanation
+from xaikit.results.records import Context, Cost
+
+
+def explain(
+    problem: Problem, explainer: Explainer | str, rows: Any = None, *, progress: bool = False
+) -> Explanation:
+    """Run one explainer, check its result and derive what follows from it.
+
+    Parameters
+    ----------
+    problem : Problem
+    explainer : Explainer or str
+        An explainer, or the name of an installed one.
+    rows : table or int, optional
+        The rows to explain, or how many to draw: see `Problem.rows`.
+    progress : bool
+        Whether to show progress on standard error.
+
+    Returns
+    -------
+    Explanation
+
+    Raises
+    ------
+    NotApplicable
+        If the method cannot explain this problem.
+    """
+    require_problem(problem)
+    explainer = as_explainer(explainer)
+    sample = problem.rows(rows)
+    with showing(progress), step(explainer.name):
+        return run_explainer(problem, explainer, sample, context_of(problem, sample))
+
+
+def require_problem(problem: object) -> None:
+    """Raise `InputError` if a model, say, was passed in place of a problem."""
+    if not isinstance(problem, Problem):
+        raise InputError(
+            f"The first argument is a {type(problem).__name__}; pass xk.Problem(model, data)."
+        )
+
+
+def run_explainer(
+    problem: Problem, explainer: Explainer, rows: Sample, context: Context
+) -> Explanation:
+    """Do the work of `explain`, once the rows and their context are settled."""
+    started, rows_before = time.perf_counter(), problem.engine.model_rows
+    result = checks.check_explanation(explainer.explain(problem, context.rows))
+    prediction = None if context.prediction is None else context.prediction.to_numpy()
+    if result.surrogate is not None:
+        result = derived.with_surrogate_parts(result, problem, context.rows)
+        prediction = result.surrogate.predict(context.rows)
+    if result.attributions is not None:
+        checked = checks.check_attributions(result.attributions, rows, problem.features, prediction)
+        result = replace(result, attributions=checked)
+        if result.importances is None:
+            result = replace(result, importances=derived.importances_from(checked, rows.weights))
+    if result.importances is not None:
+        checks.check_importances(result.importances)
+    if result.effects is not None:
+        checks.check_effects(result.effects, problem.features)
+    cost = Cost(time.perf_counter() - started, problem.engine.model_rows - rows_before)
+    provenance = provenance_of(problem, rows, explainer, result.settings)
+    return replace(
+        result,
+        name=explainer.name,
+        settings=provenance.settings,
+        cost=cost,
+        provenance=provenance,
+        context=context,
+    )

@@ -1,0 +1,1 @@
+"""A model and its data, declared once and obeyed by every method."""

@@ -1,0 +1,50 @@
+"""What follows from the model when the user does not say: the loss, and how the offset enters."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from xaikit.aliases import Floats
+from xaikit.engine.adapters import AdaptedModel
+from xaikit.engine.links import IDENTITY, LOG, SOFTMAX
+from xaikit.engine.scale import Scale
+from xaikit.errors import InputError
+from xaikit.metrics.losses import Loss, as_loss
+from xaikit.problem.reading import Roles
+
+
+def choose_loss(asked: Any, model: AdaptedModel, scale: Scale, target: Floats | None) -> Loss:
+    """Return the user's loss, else the model's objective, else the one that suits the scale."""
+    named = model.loss if asked is None else asked
+    if named is not None:
+        return as_loss(named)
+    if scale.output is not None:
+        return replace(as_loss("brier"), assumed=scale.model_link != IDENTITY)
+    name = "squared_error"
+    if LOG in (scale.link, scale.model_link) and (target is None or target.min() >= 0):
+        is_amount = target is not None and target.min() > 0 and (target != np.round(target)).any()
+        name = "gamma" if is_amount else "poisson"
+    return replace(as_loss(name), assumed=True)
+
+
+def check_offset(model: AdaptedModel, scale: Scale, roles: Roles) -> None:
+    """Raise `InputError` unless it is clear how the offset enters the model's predictions."""
+    offset = roles.offset
+    if model.includes_offset and not offset.given:
+        raise InputError("The model is said to include an offset; name its column with offset.")
+    if not offset.given:
+        return
+    if model.includes_offset is None:
+        kind = "Predictions(column" if roles.predictions.given else "Function(predict"
+        raise InputError(
+            "With an offset, the model must state its link and whether it already includes the "
+            f"offset: pass xk.{kind}, link=..., includes_offset=...)."
+        )
+    if model.includes_offset and offset.name is None and not roles.predictions.given:
+        raise InputError("A function reads its offset from a column; give offset as a column name.")
+    if scale.model_link == SOFTMAX:
+        raise InputError(
+            "A softmax model would need an offset for each class, which xaikit does not take; "
+            "leave offset out."
+        )

@@ -1,0 +1,229 @@
+"""The problem: a model, its data and the rules that make explanations comparable."""
+
+import copy
+import zlib
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from xaikit.aliases import Name
+from xaikit.data.frames import as_frame
+from xaikit.data.grids import GRID_SIZE, feature_grid
+from xaikit.data.roles import Role
+from xaikit.data.sample import Sample
+from xaikit.engine.adapters import adapter_for
+from xaikit.engine.choice import choose_route
+from xaikit.engine.engine import Engine
+from xaikit.engine.links import Link
+from xaikit.engine.routes import Route, StoredRoute
+from xaikit.engine.scale import Scale
+from xaikit.engine.wrappers import Predictions
+from xaikit.errors import InputError, require_count
+from xaikit.problem.defaults import check_offset, choose_loss
+from xaikit.problem.reading import Reader, Roles, choose_features, describe_features, read_data
+
+DEFAULT_ROWS = 1000
+
+
+class Problem:
+    """A model and its data, declared once and obeyed by every explainer.
+
+    Parameters
+    ----------
+    model : fitted model, callable, Function or Predictions
+        A callable takes a DataFrame and returns predictions.
+    data : table
+        A pandas, Polars or Arrow table, or a NumPy array. Surrogates are fitted on it.
+    test : table, optional
+        Held-out rows, on which fidelity and losses are scored.
+    features : sequence of names, optional
+        By default the model's own, else every column without another role.
+    target, weight, offset : name or array, optional
+        Arrays are allowed only without `test`. The offset is the one that the model was trained
+        with, on the model's own link. It enters losses only.
+    link : str or Link, optional
+        The scale of every explanation; by default the one on which the model adds up.
+        ``"identity"`` explains the response itself.
+    loss : str or callable, optional
+        See `as_loss`. By default the model's objective.
+    output : class label, optional
+        The class to explain; by default the second of two.
+    background : table, optional
+        The population that stands in for absent features; by default all of `data`.
+    engine : {"auto", "blackbox"}
+        ``"blackbox"`` uses nothing but the model's own predict.
+    seed : int
+        Decides everything that is random.
+    name : str, optional
+        The title of reports.
+
+    Attributes
+    ----------
+    features : list of names
+    schema : mapping from name to Feature
+    data, background : Sample
+    test : Sample or None
+    scoring : Sample
+        The rows that losses are scored on: `test`, else all of the data.
+    held_out : bool
+        Whether `test` is a share of the data that only surrogates have not seen.
+    link : Link
+    loss : Loss
+    output : class label or None
+    engine : Engine
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        data: Any,
+        *,
+        test: Any = None,
+        features: Sequence[Name] | None = None,
+        target: Any = None,
+        weight: Any = None,
+        offset: Any = None,
+        link: str | Link | None = None,
+        loss: str | Callable[..., Any] | None = None,
+        output: Name = None,
+        background: Any = None,
+        engine: str = "auto",
+        seed: int = 0,
+        name: str | None = None,
+    ) -> None:
+        require_count("seed", seed, least=0)
+        roles = Roles(
+            Role("target", target),
+            Role("weight", weight),
+            Role("offset", offset),
+            Role("prediction", model.column if isinstance(model, Predictions) else None),
+        )
+        for role in roles:
+            if test is not None and role.given and role.name is None:
+                raise InputError(f"With test, give the {role.title} as the name of a column.")
+        adapter = adapter_for(model)
+        frame = read_data(data, model, adapter, features)
+        own_features = adapter.features(model, list(frame.columns))
+        self.features, inputs = choose_features(frame, own_features, features, roles)
+        self._columns = list(frame.columns)
+        tables = {"data": frame} | {
+            what: self._as_frame(table, what)
+            for what, table in (("test", test), ("background", background))
+            if table is not None
+        }
+
+        adapted = adapter.adapt(model, frame[inputs])
+        self.scale = Scale.of(adapted, link, output)
+        check_offset(adapted, self.scale, roles)
+        self.schema = describe_features(adapted, self.features, tables)
+        self._reader = reader = Reader(self.schema, roles, adapted, self.scale)
+        self.data = reader.full(frame, "data")
+        self.test = None if test is None else reader.full(tables["test"], "test")
+        self.scoring = self.data if self.test is None else self.test
+        self.held_out = False
+        self.background = (
+            self.data
+            if background is None
+            else reader.features_of(tables["background"], "background")
+        ).without_zero_weights()
+
+        self.loss = choose_loss(loss, adapted, self.scale, self.data.target)
+        if self.scoring.target is not None:
+            self.loss.check_target(self.scoring.target)
+        route: Route = StoredRoute()
+        reason = None
+        if not roles.predictions.given:
+            route, reason = choose_route(
+                adapted,
+                self.schema,
+                inputs,
+                self.scale,
+                offset=roles.offset.name,
+                tables=[s.X for s in dict.fromkeys([self.data, self.scoring, self.background])],
+                engine=engine,
+            )
+        self.engine = Engine(route, reason, self.scale, self.schema, self.background)
+
+        self.model = model
+        self.description = adapted.description
+        self.name = adapted.description if name is None else name
+        self.link, self.output = self.scale.link, self.scale.output
+        self.seed = int(seed)
+        self.roles = {
+            role.title: "an array" if role.name is None else str(role.name)
+            for role in roles
+            if role.given
+        }
+        self._grids: dict[tuple[Name, int], pd.DataFrame] = {}
+
+    def __repr__(self) -> str:
+        test = "" if self.test is None else f" and {len(self.test):,} test rows"
+        output = "" if self.output is None else f", class {self.output}"
+        return (
+            f"Problem({self.name}{output}: {len(self.features)} features, {len(self.data):,} rows"
+            f"{test}, {self.link.name} link, {self.engine.route} route)"
+        )
+
+    def rng(self, *purpose: object) -> np.random.Generator:
+        """Return a new random generator that depends on the seed and the purpose alone."""
+        return np.random.default_rng([self.seed, zlib.crc32(repr(purpose).encode())])
+
+    def rows(self, rows: Any = None) -> Sample:
+        """Return the rows to explain.
+
+        Parameters
+        ----------
+        rows : table or int, optional
+            The rows, or how many to draw uniformly from `scoring`; by default 1,000.
+        """
+        if isinstance(rows, Sample):
+            return rows
+        if rows is not None and np.isscalar(rows):
+            require_count("rows", rows)
+        elif rows is not None:
+            return self._reader.features_of(self._as_frame(rows, "rows"), "rows")
+        population = self.scoring.without_zero_weights()
+        return population.subsample(DEFAULT_ROWS if rows is None else int(rows), self.rng("rows"))
+
+    def grid(self, feature: Name, points: int | Sequence[Any] = GRID_SIZE) -> pd.DataFrame:
+        """Return the points at which a feature's effect is shown, with the background's weight.
+
+        Parameters
+        ----------
+        feature : name
+        points : int or sequence
+            The most points for a numeric feature, which then span its whole range; or the points.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The columns ``value`` and ``weight``. Missing, if it occurs, is the last point.
+        """
+        (name,) = self.schema.names([feature])
+        source = self.schema[name], self.background.X[name], self.background.weights
+        if not isinstance(points, int | np.integer):
+            return feature_grid(*source, pd.Series(points, name=name))
+        if (name, points) not in self._grids:
+            self._grids[name, points] = feature_grid(*source, points)
+        return self._grids[name, points].copy()
+
+    def holding_out(self) -> "Problem":
+        """Return this problem with a test set: if it has none, a seeded fifth of the data.
+
+        The fifth is kept from surrogates only. The background and `scoring` stay whole.
+        """
+        weighted = np.flatnonzero(self.data.weights)
+        if self.test is not None or len(weighted) < 5:
+            return self
+        order = self.rng("hold out").permutation(weighted)
+        problem = copy.copy(self)
+        problem.test = self.data.take(np.sort(order[: len(order) // 5]))
+        problem.data = self.data.take(np.sort(order[len(order) // 5 :]))
+        problem.held_out = True
+        return problem
+
+    def _as_frame(self, table: Any, what: str) -> pd.DataFrame:
+        only_features = np.shape(table)[1:] == (len(self.features),) != (len(self._columns),)
+        return as_frame(table, what, self.features if only_features else self._columns)

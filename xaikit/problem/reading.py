@@ -1,0 +1,145 @@
+"""From the user's tables to samples: which columns are features, and what each role holds."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from xaikit.aliases import Floats, Name
+from xaikit.data.features import Feature, Schema
+from xaikit.data.frames import as_frame, require_columns
+from xaikit.data.labels import distinct_labels, label_codes, refuse_unknown
+from xaikit.data.roles import Role
+from xaikit.data.sample import Sample
+from xaikit.engine.adapters import AdaptedModel, Adapter
+from xaikit.engine.scale import Scale
+from xaikit.errors import InputError, listing
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The columns, or arrays, that are not features."""
+
+    target: Role
+    weight: Role
+    offset: Role
+    predictions: Role
+
+    def __iter__(self) -> Any:
+        return iter((self.target, self.weight, self.offset, self.predictions))
+
+
+def read_data(data: Any, model: Any, adapter: Adapter, features: Any) -> pd.DataFrame:
+    """Return the data as a frame. An array's columns take the features' or the model's names."""
+    names = None
+    if isinstance(data, np.ndarray):
+        names = adapter.features(model, []) if features is None else _as_names(features)
+    return as_frame(data, "data", names)
+
+
+def choose_features(
+    frame: pd.DataFrame, own: Sequence[Name] | None, asked: Any, roles: Roles
+) -> tuple[list[Name], list[Name]]:
+    """Return the features to explain, and those that the model takes, each in order."""
+    taken = {role.name for role in roles}
+    if asked is not None:
+        features = _as_names(asked)
+    else:
+        features = [name for name in frame if name not in taken] if own is None else list(own)
+    inputs = features if own is None else list(own)
+    if not features:
+        raise InputError("There are no features; give data at least one column with no other role.")
+    if len(set(features)) < len(features):
+        repeated = {name for name in features if features.count(name) > 1}
+        raise InputError(f"features names {listing(repeated)} more than once; name each once.")
+    require_columns(frame, [*inputs, *features], "feature", "data")
+    if left_out := [name for name in inputs if name not in features]:
+        raise InputError(
+            f"The model also takes {listing(left_out)}; add it to features, or leave features out."
+        )
+    if roles.offset.name is not None and roles.offset.name in features:
+        raise InputError(
+            f"{roles.offset.name!r} is both a feature and the offset, which is never attributed; "
+            "give it one role."
+        )
+    return features, inputs
+
+
+def _as_names(features: Any) -> list[Name]:
+    return [features] if isinstance(features, str) else list(features)
+
+
+def describe_features(
+    model: AdaptedModel, features: Sequence[Name], tables: dict[str, pd.DataFrame]
+) -> Schema:
+    """Return the schema: the dtypes of ``data``, and the labels of all the tables."""
+    data = tables["data"]
+    schema = Schema(Feature.of(data[n], categorical=n in model.categories) for n in features)
+    for what, frame in tables.items():
+        require_columns(frame, features, "feature", what)
+        for name, labels in model.categories.items():
+            if labels is not None and what != "background":
+                refuse_unknown(frame[name], pd.Index(labels))
+        schema = schema.covering(frame)
+    return schema
+
+
+@dataclass(frozen=True)
+class Reader:
+    """Turns tables into samples of one problem."""
+
+    schema: Schema
+    roles: Roles
+    model: AdaptedModel
+    scale: Scale
+
+    def full(self, frame: pd.DataFrame, what: str) -> Sample:
+        """Read ``data`` or ``test``, which must have every role."""
+        target, weight, offset, _ = self.roles
+        return Sample(
+            self.schema.conform(frame, what),
+            weight.weights(frame, what) if weight.given else np.ones(len(frame)),
+            self._target(frame, what) if target.given else None,
+            offset.numbers(frame, what) if offset.given else None,
+            self._stored(frame, what),
+        )
+
+    def features_of(self, frame: pd.DataFrame, what: str) -> Sample:
+        """Read a background or rows to explain, which weigh 1 if they lack the weight column."""
+        weight = self.roles.weight
+        has_predictions = what == "background" or self.roles.predictions.is_in(frame)
+        return Sample(
+            self.schema.conform(frame, what),
+            weight.weights(frame, what) if weight.is_in(frame) else np.ones(len(frame)),
+            stored=self._stored(frame, what) if has_predictions else None,
+        )
+
+    def _target(self, frame: pd.DataFrame, what: str) -> Floats:
+        output, classes = self.scale.output, self.model.classes
+        if output is None:
+            return self.roles.target.numbers(frame, what)
+        column = self.roles.target.column(frame, what)
+        labels = list(distinct_labels(column))
+        if classes is None:
+            classes = labels
+            output = next((label for label in labels if str(label) == str(output)), output)
+            if output not in labels:
+                raise InputError(
+                    f"No target in {what} is {output!r}; set output to one of {listing(labels)}, "
+                    "or leave it out for a regression."
+                )
+        if unknown := [label for label in labels if label not in list(classes)]:
+            raise InputError(
+                f"The target in {what} holds {listing(unknown, most=3)}, but the model's classes "
+                f"are {listing(classes)}; code the target as it was coded for training."
+            )
+        is_output = np.array([label == output for label in labels], np.float64)
+        return is_output[label_codes(column, distinct_labels(column))]
+
+    def _stored(self, frame: pd.DataFrame, what: str) -> Floats | None:
+        if not self.roles.predictions.given:
+            return None
+        raw: Floats = self.model.raw(self.roles.predictions.numbers(frame, what))
+        return raw - self.roles.offset.numbers(frame, what) if self.model.includes_offset else raw

@@ -1,0 +1,99 @@
+"""One method's account of one problem."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from xaikit.errors import InputError
+from xaikit.results.base import Result
+from xaikit.results.parts import Attributions, Effects, Importances
+from xaikit.results.records import Context, Cost, Provenance
+
+if TYPE_CHECKING:
+    from xaikit.plots.shortcuts import ExplanationPlots
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Explanation(Result):
+    """What an explainer found. It fills the parts that it has; `explain` derives and adds the rest.
+
+    Parameters
+    ----------
+    attributions : Attributions, optional
+    importances : Importances, optional
+        By default, the attributions' weighted mean absolute values.
+    effects : Effects or mapping, optional
+    surrogate : AdditiveSurrogate or Surrogate, optional
+        Fidelity follows from any surrogate; attributions, effects and interactions from an
+        additive one.
+    fidelity : pandas.DataFrame, optional
+        How closely the surrogate follows the model, on ``train`` and on ``test``.
+    interactions : pandas.Series, optional
+        The strength of each pair of features, largest first.
+    settings : mapping
+        What the explainer made of its settings, such as the defaults that it chose.
+    notes : sequence of str
+        Whatever was sampled, clipped or left out.
+
+    Attributes
+    ----------
+    name : str
+    cost : Cost
+    provenance : Provenance
+    context : Context
+    """
+
+    attributions: Attributions | None = None
+    importances: Importances | None = None
+    effects: Effects | None = None
+    surrogate: Any = None
+    fidelity: pd.DataFrame | None = None
+    interactions: pd.Series | None = None
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    notes: Sequence[str] = ()
+    name: str = ""
+    cost: Cost | None = None
+    provenance: Provenance | None = None
+    context: Context | None = None
+
+    def __post_init__(self) -> None:
+        if self.effects is not None and not isinstance(self.effects, Effects):
+            object.__setattr__(self, "effects", Effects(dict(self.effects)))
+        notes = [self.notes] if isinstance(self.notes, str) else self.notes
+        object.__setattr__(self, "notes", tuple(notes))
+
+    @property
+    def parts(self) -> list[str]:
+        """The names of the parts that it has."""
+        names = ("attributions", "importances", "effects", "surrogate", "fidelity", "interactions")
+        return [name for name in names if getattr(self, name) is not None]
+
+    @property
+    def plot(self) -> "ExplanationPlots":
+        """Its charts: ``importances``, ``effects``, ``waterfall`` and ``beeswarm``."""
+        from xaikit.plots.shortcuts import ExplanationPlots
+
+        return ExplanationPlots(self)
+
+    def require(self, part: str) -> Any:
+        """Return a part, or raise `InputError` if the explanation does not have it."""
+        if self.context is None:
+            raise InputError("This explanation is not complete; get it from xk.explain.")
+        if getattr(self, part) is None:
+            raise InputError(f"{self.name} has no {part}; it has {', '.join(self.parts)}.")
+        return getattr(self, part)
+
+    def _sections(self) -> list[tuple[str, pd.DataFrame | None]]:
+        title = "Explanation"
+        if self.context is not None:
+            title = f"{self.name} on {self.context.name}, {self.context.scale_label} scale"
+        sections: list[tuple[str, pd.DataFrame | None]] = [
+            (f"{title}. Parts: {', '.join(self.parts)}.", None)
+        ]
+        if self.importances is not None:
+            sections += self.importances._sections()
+        if self.fidelity is not None:
+            sections.append(("Fidelity", self.fidelity.iloc[:, :3]))
+        return sections + [(note, None) for note in self.notes]

@@ -1,0 +1,102 @@
+"""What `explain` records about a run: its cost, its provenance and the rows behind it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any
+
+import pandas as pd
+
+from xaikit.aliases import Name
+from xaikit.results.base import Result
+
+
+@dataclass(frozen=True)
+class Cost:
+    """What an explanation took.
+
+    Attributes
+    ----------
+    seconds : float
+    model_rows : int
+        Rows predicted by the model or by its compiled trees. Exact shortcuts predict none.
+    """
+
+    seconds: float
+    model_rows: int
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Provenance(Result):
+    """How an explanation was made.
+
+    Attributes
+    ----------
+    scale : str
+        The link's name.
+    output : class label or None
+    background, rows : str
+        How many rows each has, and a hash of their features and weights.
+    route, route_reason : str
+        The engine's route and, if that is the black box, why.
+    settings : mapping
+        The explainer's settings, with defaults resolved.
+    seed : int
+    versions : mapping
+    """
+
+    scale: str
+    output: Name
+    background: str
+    rows: str
+    route: str
+    route_reason: str | None
+    settings: Mapping[str, Any]
+    seed: int
+    versions: Mapping[str, str]
+
+    def _sections(self) -> list[tuple[str, pd.DataFrame | None]]:
+        return [("\n".join(f"{f.name}: {getattr(self, f.name)}" for f in fields(self)), None)]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Context(Result):
+    """What plots and reports need to know of the problem, without its model.
+
+    Attributes
+    ----------
+    name, model : str
+        The problem's title, and what kind of model it has.
+    scale_label : str
+        How axes name the link scale.
+    roles : mapping
+        The columns that are the target, the weight and the offset.
+    loss : str
+    sizes : mapping
+        The number of rows in ``data``, ``test`` and ``background``.
+    held_out : bool
+        Whether ``test`` is a share of the data, which the model may have been trained on.
+    rows : pandas.DataFrame
+        The features of the explained rows.
+    prediction, response : pandas.Series or None
+        Their η, and their predictions at zero offset, unless the model cannot be called on them.
+    grids : mapping
+        Each feature's grid: see `Problem.grid`.
+    labelled : tuple
+        The features whose values are labels, not quantities.
+    """
+
+    name: str
+    model: str
+    scale_label: str
+    roles: Mapping[str, str]
+    loss: str
+    sizes: Mapping[str, int]
+    held_out: bool
+    rows: pd.DataFrame
+    prediction: pd.Series | None
+    response: pd.Series | None
+    grids: Mapping[Name, pd.DataFrame]
+    labelled: tuple[Name, ...]
+
+    def _sections(self) -> list[tuple[str, pd.DataFrame | None]]:
+        return [(f"{len(self.rows):,} rows of {self.name}", self.rows)]

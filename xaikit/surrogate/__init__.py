@@ -1,0 +1,1 @@
+"""Additive surrogates as plain data."""

@@ -1,0 +1,173 @@
+"""An intercept plus a table of coefficients for each main effect and pair."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+import pandas as pd
+
+from xaikit.aliases import Bools, Floats, Ints, Name
+from xaikit.compiled import blocks, in_parallel, kernel
+from xaikit.data.frames import as_frame, require_columns
+from xaikit.errors import InputError, listing
+from xaikit.surrogate.axes import Axis, Basis
+
+_ROWS_PER_BATCH = 32_768
+
+
+class Surrogate(Protocol):
+    """A simple model fitted to η. Any object with this method may be an explanation's surrogate."""
+
+    def predict(self, X: pd.DataFrame) -> Floats:
+        """Return its approximation of η."""
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    """A main effect or a pair effect.
+
+    Parameters
+    ----------
+    axes : tuple of Axis
+        One, or two for a pair.
+    coefficients : numpy.ndarray
+        With a dimension for each axis, of that axis's size.
+    """
+
+    axes: tuple[Axis, ...]
+    coefficients: Floats
+
+    def __post_init__(self) -> None:
+        coefficients = np.array(self.coefficients, np.float64, order="C")
+        shape = tuple(axis.size for axis in self.axes)
+        if len(shape) not in (1, 2) or coefficients.shape != shape:
+            raise InputError(
+                f"The term {self.label} needs one or two axes, and coefficients of shape {shape}, "
+                f"not {coefficients.shape}."
+            )
+        coefficients.flags.writeable = False
+        object.__setattr__(self, "coefficients", coefficients)
+
+    @property
+    def features(self) -> tuple[Name, ...]:
+        """The features that it depends on: its key."""
+        return tuple(axis.feature for axis in self.axes)
+
+    @property
+    def label(self) -> Name:
+        """A main effect's feature, or ``a:b`` for a pair."""
+        return self.features[0] if len(self.axes) == 1 else ":".join(map(str, self.features))
+
+    def at(self, bases: Sequence[Basis]) -> Floats:
+        """Return its value for rows that have been placed on its axes."""
+        if len(bases) == 1:
+            return _main_effect(self.coefficients, *bases[0])
+        return _pair_effect(self.coefficients, *bases[0], *bases[1])
+
+
+@dataclass(frozen=True, eq=False)
+class AdditiveSurrogate:
+    """A surrogate that is plain data: an intercept and additive terms, on the link scale.
+
+    Parameters
+    ----------
+    intercept : float
+    components : tuple of Term
+        Look one up by its features: ``surrogate["age"]`` or ``surrogate["age", "power"]``.
+    """
+
+    intercept: float
+    components: tuple[Term, ...]
+
+    def __getitem__(self, features: Any) -> Term:
+        wanted = set(features) if isinstance(features, tuple) else {features}
+        for term in self.components:
+            if set(term.features) == wanted:
+                return term
+        labels = listing(term.label for term in self.components)
+        raise KeyError(f"The surrogate has no term for {features!r}; it has {labels}.")
+
+    def __repr__(self) -> str:
+        pairs = sum(len(term.axes) == 2 for term in self.components)
+        return (
+            f"AdditiveSurrogate(intercept={self.intercept:.6g}, "
+            f"{len(self.components) - pairs} main effects, {pairs} pairs)"
+        )
+
+    @property
+    def features(self) -> list[Name]:
+        """The features that some term depends on."""
+        return list(dict.fromkeys(name for term in self.components for name in term.features))
+
+    def predict(self, X: Any) -> Floats:
+        """Return the intercept plus every term, for each row of a table."""
+
+        def total(rows: pd.DataFrame) -> Floats:
+            return sum(self._evaluate(rows), start=np.full(len(rows), self.intercept))
+
+        frame = self._frame(X)
+        batches = [frame.iloc[batch] for batch in blocks(len(frame), _ROWS_PER_BATCH)]
+        return np.concatenate(in_parallel(total, batches))
+
+    def terms(self, X: Any) -> pd.DataFrame:
+        """Return each term's value for each row, in columns labelled ``a``, ``b`` and ``a:b``."""
+        frame = self._frame(X)
+        values = np.array(list(self._evaluate(frame))).reshape(-1, len(frame)).T
+        return pd.DataFrame(values, frame.index, [term.label for term in self.components])
+
+    def term_summary(self, X: Any, weights: Floats | None = None) -> pd.DataFrame:
+        """Return each term's weighted ``mean`` and ``importance``, its mean absolute value."""
+        frame = self._frame(X)
+        shares = np.ones(len(frame)) if weights is None else np.asarray(weights, np.float64)
+        shares = shares / shares.sum()
+
+        def sums(batch: slice) -> Floats:
+            values, share = self._evaluate(frame.iloc[batch]), shares[batch]
+            return np.array([((share * v).sum(), (share * np.abs(v)).sum()) for v in values])
+
+        totals = np.sum(in_parallel(sums, blocks(len(frame), _ROWS_PER_BATCH)), axis=0)
+        labels = [term.label for term in self.components]
+        return pd.DataFrame(totals.reshape(-1, 2), labels, ["mean", "importance"])
+
+    def unseen(self, X: Any) -> Bools:
+        """Flag the rows with a level, or a missing value, that the fit never met."""
+        frame = self._frame(X)
+        axes = {axis.feature: axis for term in self.components for axis in term.axes}
+        flags = np.zeros(len(frame), np.bool_)
+        for name, axis in axes.items():
+            flags |= ~axis.basis(frame[name]).weights.any(axis=0)
+        return flags
+
+    def _frame(self, X: Any) -> pd.DataFrame:
+        frame = as_frame(X, "X", self.features)
+        require_columns(frame, self.features, "feature", "X")
+        return frame
+
+    def _evaluate(self, frame: pd.DataFrame) -> Iterator[Floats]:
+        axes = {axis for term in self.components for axis in term.axes}
+        bases = {axis: axis.basis(frame[axis.feature]) for axis in axes}
+        for term in self.components:
+            yield term.at([bases[axis] for axis in term.axes])
+
+
+@kernel
+def _main_effect(coefficients: Floats, first: Ints, weights: Floats) -> Floats:
+    values = np.zeros(len(first))
+    for step in range(len(weights)):
+        for row in range(len(first)):
+            values[row] += weights[step, row] * coefficients[first[row] + step]
+    return values
+
+
+@kernel
+def _pair_effect(
+    coefficients: Floats, first: Ints, weights: Floats, other_first: Ints, other_weights: Floats
+) -> Floats:
+    values = np.zeros(len(first))
+    for step in range(len(weights)):
+        for other_step in range(len(other_weights)):
+            for row in range(len(first)):
+                coefficient = coefficients[first[row] + step, other_first[row] + other_step]
+                values[row] += weights[step, row] * other_weights[other_step, row] * coefficient
+    return values

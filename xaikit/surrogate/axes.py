@@ -1,0 +1,154 @@
+"""Axes: how one feature's values pick and weigh the coefficients of a term."""
+
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from xaikit.aliases import Floats, Ints, Name
+from xaikit.compiled import kernel
+from xaikit.data.features import Feature
+from xaikit.data.frames import as_numbers
+from xaikit.data.labels import label_codes
+from xaikit.engine.trees.bins import count_below
+
+
+class Basis(NamedTuple):
+    """Where rows fall on an axis: each touches a few consecutive coefficients."""
+
+    first: Ints  # (rows,): the first coefficient touched
+    weights: Floats  # (width, rows); all zero for an unseen value
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Axis:
+    """One dimension of a term.
+
+    Attributes
+    ----------
+    feature : hashable
+    has_missing : bool
+        Whether a last coefficient, off the ordered axis, stands for missing values. Without one
+        they are unseen, and contribute 0.
+    width : int
+        How many consecutive coefficients a row touches.
+    """
+
+    feature: Name
+    has_missing: bool = False
+    width: ClassVar[int] = 1
+
+    @property
+    def size(self) -> int:
+        """The number of coefficients."""
+        return self._length + self.has_missing
+
+    @property
+    def ordered_size(self) -> int:
+        """How many of the first coefficients lie in order, each next to the one before."""
+        return self._length
+
+    @property
+    def _length(self) -> int:
+        raise NotImplementedError
+
+    def basis(self, column: pd.Series) -> Basis:
+        """Place a column's values on the axis."""
+        raise NotImplementedError
+
+    def _indicators(self, position: Ints, missing: np.ndarray) -> Basis:
+        position = np.where(missing, self._length if self.has_missing else -1, position)
+        seen = (position >= 0).astype(np.float64)
+        return Basis(np.maximum(position, 0).astype(np.uint32), seen[None])
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Steps(Axis):
+    """A step function: a coefficient per interval between `breaks`, closed on the left."""
+
+    breaks: Floats
+
+    @property
+    def _length(self) -> int:
+        return len(self.breaks) + 1
+
+    def basis(self, column: pd.Series) -> Basis:
+        """Place a column's values on the axis."""
+        values = as_numbers(column)
+        # Being at or above a break is being above the float just below it.
+        position = _count_each_below(np.nextafter(self.breaks, -np.inf), values)
+        return self._indicators(position, np.isnan(values))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Linear(Axis):
+    """A piecewise linear function: a coefficient at each of two or more `knots`, flat beyond."""
+
+    knots: Floats
+    width: ClassVar[int] = 2
+
+    @property
+    def _length(self) -> int:
+        return len(self.knots)
+
+    def basis(self, column: pd.Series) -> Basis:
+        """Place a column's values on the axis."""
+        basis = Basis(np.empty(len(column), np.uint32), np.empty((2, len(column))))
+        _hats(np.array(self.knots), as_numbers(column), self.has_missing, *basis)
+        return basis
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Categories(Axis):
+    """A coefficient for each of `levels`, which lie in order if `ordered`."""
+
+    levels: pd.Index
+    ordered: bool = False
+
+    @classmethod
+    def of(cls, feature: Feature, column: pd.Series) -> "Categories":
+        """Return the axis of the labels in a column, or of all an ordered category's levels."""
+        assert feature.levels is not None
+        levels = feature.ordered_levels
+        if levels is None:
+            present = np.bincount(label_codes(column, feature.levels) + 1)[1:]
+            levels = feature.levels[np.flatnonzero(present)]
+        has_missing = column.hasnans
+        ordered = feature.ordered_levels is not None
+        return cls(feature=feature.name, has_missing=has_missing, levels=levels, ordered=ordered)
+
+    @property
+    def _length(self) -> int:
+        return len(self.levels)
+
+    @property
+    def ordered_size(self) -> int:
+        """How many of the first coefficients lie in order, each next to the one before."""
+        return self._length if self.ordered else 0
+
+    def basis(self, column: pd.Series) -> Basis:
+        """Place a column's values on the axis."""
+        return self._indicators(label_codes(column, self.levels), column.isna().to_numpy())
+
+
+@kernel
+def _count_each_below(edges: Floats, values: Floats) -> Ints:
+    counts = np.empty(len(values), np.int64)
+    for row in range(len(values)):
+        counts[row] = count_below(edges, values[row])
+    return counts
+
+
+@kernel
+def _hats(knots: Floats, values: Floats, has_missing: bool, first: Ints, weights: Floats) -> None:
+    inner = knots[1:-1]
+    for row in range(len(values)):
+        if np.isnan(values[row]):
+            first[row] = len(knots) - 1 if has_missing else 0
+            weights[0, row], weights[1, row] = 0.0, 1.0 if has_missing else 0.0
+            continue
+        below = count_below(inner, values[row])
+        upper = (values[row] - knots[below]) / (knots[below + 1] - knots[below])
+        upper = min(max(upper, 0.0), 1.0)
+        first[row], weights[0, row], weights[1, row] = below, 1.0 - upper, upper
