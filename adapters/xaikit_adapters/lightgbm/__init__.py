@@ -1,0 +1,1 @@
+"""LightGBM boosters and their scikit-learn wrappers."""

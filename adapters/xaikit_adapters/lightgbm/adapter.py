@@ -1,0 +1,144 @@
+"""The LightGBM adapter."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import xaikit as xk
+from xaikit_adapters.lightgbm.objectives import read_objective
+from xaikit_adapters.lightgbm.text import ModelText
+
+
+class LightGBMAdapter:
+    """Presents a ``lightgbm.Booster``, or one of its scikit-learn wrappers."""
+
+    def accepts(self, model: Any) -> bool:
+        """Tell whether the model is LightGBM's."""
+        kinds = {kind.__name__ for kind in type(model).__mro__}
+        return xk.comes_from(model, "lightgbm") and bool(kinds & {"Booster", "LGBMModel"})
+
+    def features(self, model: Any, columns: Sequence[xk.Name]) -> list[xk.Name] | None:
+        """Name the model's inputs, undoing LightGBM's replacement of spaces by underscores."""
+        stored = _booster(model).feature_name()
+        if stored == [f"Column_{position}" for position in range(len(stored))]:
+            return None
+        spelling = {str(name).replace(" ", "_"): name for name in columns}
+        return [name if name in columns else spelling.get(name, name) for name in stored]
+
+    def adapt(self, model: Any, X: pd.DataFrame) -> xk.AdaptedModel:
+        """Present the model, with the trees that its own predict uses."""
+        booster = _booster(model)
+        if booster.num_feature() != X.shape[1]:
+            raise xk.InputError(
+                f"The model takes {booster.num_feature()} unnamed features but the data offers "
+                f"{X.shape[1]}; list them, in the order of training, with features."
+            )
+        text = ModelText.of(booster.model_to_string())
+        objective = read_objective(text)
+        labels = _labels_by_column(booster, text, X)
+
+        def encode(rows: Any) -> Any:
+            if not isinstance(rows, pd.DataFrame):
+                return rows  # a Pipeline's array or sparse matrix
+            matrix = np.empty(rows.shape, order="F")
+            for position, (_, column) in enumerate(rows.items()):
+                if position in labels:
+                    codes = xk.label_codes(column, labels[position])
+                    matrix[:, position] = np.where(codes < 0, np.nan, codes)
+                else:
+                    matrix[:, position] = xk.as_numbers(column)
+            return matrix
+
+        def raw_of_matrix(matrix: Any) -> Any:
+            return objective.factor * booster.predict(matrix, raw_score=True)
+
+        def trees() -> xk.TreeModel:
+            read, missing_within = text.trees(objective.factor)
+            return xk.TreeModel(
+                trees=read,
+                encode=encode,
+                sources=range(X.shape[1]),
+                raw=raw_of_matrix,
+                missing_within=missing_within,
+            )
+
+        classes: list[Any] | None = list(range(objective.class_count)) or None
+        if hasattr(model, "classes_") and (classes or objective.name == "custom"):
+            classes = model.classes_.tolist()
+        categories: dict[xk.Name, list[xk.Name] | None] = {
+            X.columns[position]: list(labels[position]) if position in labels else None
+            for position in {*text.categorical_columns, *labels}
+        }
+        rounds = len(text.blocks) // text.score_count
+        return xk.AdaptedModel(
+            description=f"LightGBM ({objective.name}, {rounds:,} rounds)",
+            raw=lambda rows: raw_of_matrix(encode(rows)),
+            link=objective.link,
+            # A custom objective's scores are not probabilities, but they rank.
+            loss="auc" if classes and objective.name == "custom" else objective.loss,
+            classes=classes,
+            score_count=text.score_count,
+            categories=categories,
+            trees=trees,
+        )
+
+    def load(self, path: Path) -> Any:
+        """Return the booster saved in a text file; None if the file is something else."""
+        with path.open("rb") as file:
+            if not re.match(rb"tree\r?\n", file.read(6)):
+                return None
+        # LightGBM aborts the whole process on a tree that is cut short or not of its stated size.
+        # Without the sizes it reads the trees one by one, and raises instead.
+        text = re.sub(r"(?m)^tree_sizes=.*\n", "", path.read_text("utf-8"), count=1)
+        if "\npandas_categorical:" not in text and "\nend of parameters" not in text:
+            raise xk.InputError(f"The LightGBM model in {str(path)!r} is cut short; save it again.")
+        import lightgbm
+
+        try:
+            return lightgbm.Booster(model_str=text)
+        except (lightgbm.basic.LightGBMError, ValueError) as error:
+            raise xk.InputError(
+                f"The LightGBM model in {str(path)!r} is damaged ({error}); save it again."
+            ) from error
+
+
+def _booster(model: Any) -> Any:
+    if not hasattr(model, "fit"):
+        return model
+    if not model.__sklearn_is_fitted__():
+        raise xk.InputError(
+            f"This {type(model).__name__} is not fitted; call its fit method first."
+        )
+    return model.booster_
+
+
+def _labels_by_column(booster: Any, text: ModelText, X: pd.DataFrame) -> dict[int, pd.Index]:
+    """Work out which columns were pandas categories: LightGBM keeps their labels but not that."""
+    stored = booster.pandas_categorical or []
+    features = [xk.Feature.of(column.head(1000)) for _, column in X.items()]
+    as_category = {k for k, f in enumerate(features) if isinstance(f.dtype, pd.CategoricalDtype)}
+    as_text = {
+        position
+        for position, feature in enumerate(features)
+        if feature.levels is not None and feature.levels.dtype.kind not in "biuf"
+    }
+    binned = set(text.categorical_columns)
+    for columns in (
+        as_category | as_text,
+        binned,
+        binned | as_text,
+        binned | as_category | as_text,
+    ):
+        if len(columns) == len(stored):
+            return dict(zip(sorted(columns), map(pd.Index, stored), strict=True))
+    if not stored:
+        return {}
+    found = ", ".join(repr(X.columns[position]) for position in sorted(as_category | as_text))
+    raise xk.InputError(
+        f"The model was trained with {len(stored)} category columns, but the data's are "
+        f"{found or 'none'}; give each column the type that it had in training."
+    )

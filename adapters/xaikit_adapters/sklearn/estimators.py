@@ -1,0 +1,120 @@
+"""The scale on which each kind of scikit-learn estimator adds up, and the loss that it minimises."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+from sklearn import discriminant_analysis, ensemble, linear_model
+
+import xaikit as xk
+from xaikit_adapters.sklearn.trees import read_trees
+
+_BOOSTED_REGRESSORS = (ensemble.GradientBoostingRegressor, ensemble.HistGradientBoostingRegressor)
+_CLASSIFIERS_OF_SCORES = (
+    discriminant_analysis.LinearDiscriminantAnalysis,
+    ensemble.GradientBoostingClassifier,
+    ensemble.HistGradientBoostingClassifier,
+    linear_model.LogisticRegression,
+    linear_model.SGDClassifier,
+)
+
+
+def adapt_estimator(model: Any, X: pd.DataFrame, as_input: Callable[[Any], Any]) -> xk.AdaptedModel:
+    """Present one estimator. `as_input` puts rows in the container that it was fitted on."""
+    name = type(model).__name__
+    if not hasattr(model, "predict"):
+        raise xk.InputError(f"A {name} makes no predictions; pass a regressor or a classifier.")
+    outputs = getattr(model, "n_outputs_", 1)
+    if outputs > 1 or np.ndim(getattr(model, "classes_", [0])[0]) > 0:
+        raise xk.InputError(
+            f"This {name} predicts several targets; pass a function that returns the one to explain."
+        )
+    if hasattr(model, "classes_"):
+        adapted = _classifier(
+            model, lambda method: xk.try_model(lambda rows: method(as_input(rows)), X)
+        )
+    else:
+        adapted = _regressor(model)
+    is_categorical = getattr(model, "is_categorical_", None)
+    return replace(
+        adapted,
+        raw=lambda rows: adapted.raw(as_input(rows)),
+        categories={} if is_categorical is None else dict.fromkeys(X.columns[is_categorical]),
+        trees=lambda: read_trees(model, adapted.raw),
+    )
+
+
+def _regressor(model: Any) -> xk.AdaptedModel:
+    link, loss = "identity", None
+    if isinstance(model, linear_model.PoissonRegressor):
+        link, loss = "log", "poisson"
+    elif isinstance(model, linear_model.GammaRegressor):
+        link, loss = "log", "gamma"
+    elif isinstance(model, linear_model.TweedieRegressor):
+        link = "log" if model.link == "log" or (model.link == "auto" and model.power > 0) else link
+        loss = f"tweedie:{model.power}" if model.power >= 1 else None
+    elif isinstance(model, linear_model.QuantileRegressor):
+        loss = f"quantile:{model.quantile}"
+    elif isinstance(model, _BOOSTED_REGRESSORS) and model.loss == "quantile":
+        loss = f"quantile:{model.quantile if hasattr(model, 'quantile') else model.alpha}"
+    else:
+        # Boosters call their objective the loss, and trees the criterion.
+        objective = getattr(model, "loss", getattr(model, "criterion", None))
+        if objective in ("squared_error", "absolute_error", "poisson", "gamma"):
+            loss = objective
+        if isinstance(model, _BOOSTED_REGRESSORS) and objective in ("poisson", "gamma"):
+            link = "log"
+    to_link = xk.as_link(link)
+    return xk.AdaptedModel(
+        description=type(model).__name__,
+        raw=lambda rows: to_link(np.asarray(model.predict(rows), np.float64)),
+        link=link,
+        loss=loss,
+    )
+
+
+def _classifier(model: Any, trial: Callable[[Any], xk.Floats]) -> xk.AdaptedModel:
+    classes = np.asarray(model.classes_).tolist()
+    if len(classes) < 2:
+        raise xk.InputError(
+            "The classifier was fitted on one class only; there is nothing to explain."
+        )
+    probabilities = xk.AdaptedModel(
+        description=type(model).__name__,
+        raw=lambda rows: model.predict_proba(rows),
+        classes=classes,
+        score_count=len(classes),
+    )
+    scores = replace(
+        probabilities,
+        raw=lambda rows: model.decision_function(rows),
+        score_count=1 if len(classes) == 2 else len(classes),
+    )
+    if not hasattr(model, "predict_proba"):
+        if not hasattr(model, "decision_function"):
+            raise xk.InputError(
+                f"This {scores.description} gives only labels; pass a model that gives "
+                "probabilities or scores."
+            )
+        if getattr(model, "decision_function_shape", "ovr") == "ovo" and len(classes) > 2:
+            raise xk.InputError(
+                "The model's scores are for pairs of classes; set decision_function_shape='ovr'."
+            )
+        return replace(scores, loss="auc")
+    if not isinstance(model, _CLASSIFIERS_OF_SCORES):
+        return probabilities
+    # Settings decide whether these scores are log-odds, so ask the model itself.
+    factor = 2.0 if getattr(model, "loss", None) == "exponential" else 1.0
+    raw, expected = factor * trial(model.decision_function), trial(model.predict_proba)
+    implied = special.softmax(np.c_[np.zeros(len(raw)), raw] if raw.ndim == 1 else raw, axis=1)
+    if not np.allclose(implied, expected, rtol=0, atol=1e-5):
+        return probabilities
+    return replace(
+        scores,
+        raw=lambda rows: factor * model.decision_function(rows),
+        link="logit" if raw.ndim == 1 else "softmax",
+        loss="log_loss",
+    )
