@@ -1,0 +1,6 @@
+from .ebm import EBM as EBM
+from .kernel_shap.explainer import KernelSHAP as KernelSHAP
+from .mid.explainer import MID as MID
+from .pdp import PDP as PDP
+from .permutation import Permutation as Permutation
+from .tree_contributions import TreeContributions as TreeContributions

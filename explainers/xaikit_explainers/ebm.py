@@ -1,0 +1,151 @@
+"""interpret's Explainable Boosting Machine, fitted to the model's predictions."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+import xaikit as xk
+
+# interpret's own defaults guard against noise in the labels. Predictions have none, so it would
+# boost for ever: take large steps instead, without bags, validation rows or smoothing.
+_NOISE_FREE = {
+    "outer_bags": 1,
+    "validation_size": 0,
+    "early_stopping_rounds": 0,
+    "learning_rate": 0.5,
+    "max_leaves": 3,
+    "smoothing_rounds": 0,
+    "interaction_smoothing_rounds": 0,
+    "min_samples_leaf": 2,
+    "min_cat_samples": 1,
+    "n_jobs": 1,
+}
+_MOST_PAIRS = 40
+
+
+@dataclass(frozen=True)
+class EBM:
+    """An Explainable Boosting Machine (GA2M) as a surrogate: boosted step functions and pairs.
+
+    Parameters
+    ----------
+    interactions : "auto", int, None or sequence of pairs of names
+        The pairs, or how many of the strongest to fit. ``"auto"`` is up to 40.
+    rounds : int
+        Rounds of boosting, each with a step per term.
+    bins, pair_bins : int, optional
+        The most bins of a numeric feature in its main effect, and in a pair. By default they grow
+        with the number of rows.
+    options : mapping
+        Further arguments of interpret's ``ExplainableBoostingRegressor``.
+    """
+
+    interactions: str | int | Sequence[Sequence[xk.Name]] | None = "auto"
+    rounds: int = 100
+    bins: int | None = None
+    pair_bins: int | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)
+    name: str = "ebm"
+    first_choice: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        xk.require_count("rounds", self.rounds)
+        for setting in ("bins", "pair_bins"):
+            if getattr(self, setting) is not None:
+                xk.require_count(setting, getattr(self, setting), least=4)
+
+    def explain(self, problem: xk.Problem, rows: pd.DataFrame) -> xk.Explanation:
+        """Fit the surrogate to the model's predictions on the problem's data."""
+        from interpret.glassbox import ExplainableBoostingRegressor
+
+        data = problem.data.without_zero_weights()
+        eta, weights = problem.engine.predict(data), data.weights / data.weights.mean()
+        categories = {
+            name: xk.Categories.of(feature, data.X[name])
+            for name, feature in problem.schema.items()
+            if feature.levels is not None
+        }
+        columns = [_column(data.X[name], categories.get(name)) for name in problem.features]
+        settings = {
+            **_NOISE_FREE,
+            "interactions": self._interactions(problem),
+            "max_rounds": self.rounds,
+            "max_bins": self.bins or int(np.clip(np.sqrt(len(data)), 16, 256)),
+            "max_interaction_bins": self.pair_bins or int(np.clip(len(data) ** (1 / 3), 6, 32)),
+            "random_state": int(problem.rng("ebm").integers(2**31)),
+            **self.options,
+        }
+        kinds = ["continuous" if column.dtype == np.float64 else "nominal" for column in columns]
+        ebm = ExplainableBoostingRegressor(feature_types=kinds, **settings)
+        # interpret's thresholds on gains are absolute, so give it a target of unit size.
+        centre = np.average(eta, weights=weights)
+        spread = np.sqrt(np.average((eta - centre) ** 2, weights=weights)) or 1.0
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Missing values detected")  # about its own plots
+            ebm.fit(pd.DataFrame(dict(enumerate(columns))), (eta - centre) / spread, weights)
+
+        terms = _read_terms(ebm, data.X, categories, spread)
+        surrogate = xk.AdditiveSurrogate(centre + spread * ebm.intercept_, terms)
+        notes = []
+        pairs, possible = len(terms) - len(columns), len(columns) * (len(columns) - 1) // 2
+        if self.interactions == "auto" and pairs < possible:
+            notes.append(f"Fits the {pairs} strongest of {possible:,} pairs.")
+        resolved = {"bins": ebm.max_bins, "pair_bins": ebm.max_interaction_bins, "pairs": pairs}
+        return xk.Explanation(surrogate=surrogate, settings=resolved, notes=notes)
+
+    def _interactions(self, problem: xk.Problem) -> int | list[tuple[int, ...]]:
+        if self.interactions is None or len(problem.features) < 2:
+            return 0
+        if self.interactions == "auto":
+            return _MOST_PAIRS
+        if isinstance(self.interactions, int | str):
+            xk.require_count("interactions", self.interactions, least=0)
+            return int(self.interactions)
+        pairs = problem.schema.pairs(self.interactions)
+        return [tuple(map(problem.features.index, pair)) for pair in pairs] or 0
+
+
+def _column(column: pd.Series, axis: xk.Categories | None) -> Any:
+    """Give interpret numbers, or the positions of labels: it tells labels apart only as text."""
+    if axis is None:
+        largest = np.finfo(np.float64).max
+        return np.clip(xk.as_numbers(column), -largest, largest)
+    codes = xk.label_codes(column, axis.levels)
+    if axis.ordered:
+        return np.where(codes < 0, np.nan, codes)
+    return pd.Categorical.from_codes(
+        codes, pd.Index(map(str, range(len(axis.levels))), dtype=object)
+    )
+
+
+def _read_terms(
+    ebm: Any, X: pd.DataFrame, categories: dict[xk.Name, xk.Categories], factor: float
+) -> tuple[xk.Term, ...]:
+    """Turn interpret's tables into terms. Its bin 0 is missing, and its last is unseen."""
+    axes: dict[tuple[int, int], tuple[xk.Axis, list[int]]] = {}
+
+    def axis_and_bins(position: int, order: int) -> tuple[xk.Axis, list[int]]:
+        name, levels = X.columns[position], ebm.bins_[position]
+        cuts = levels[min(order, len(levels)) - 1]
+        if name not in categories:
+            axis: xk.Axis = xk.Steps(feature=name, has_missing=X[name].hasnans, breaks=cuts)
+            bins = list(range(1, len(cuts) + 2))
+        else:
+            axis, codes = categories[name], range(len(categories[name].levels))
+            if isinstance(cuts, dict):
+                bins = [cuts[str(code)] for code in codes]
+            else:
+                bins = (1 + np.searchsorted(cuts, codes, side="right")).tolist()
+        return axis, bins + [0] * axis.has_missing
+
+    terms = []
+    for positions, scores in zip(ebm.term_features_, ebm.term_scores_, strict=True):
+        keys = [(position, len(positions)) for position in positions]
+        axes |= {key: axis_and_bins(*key) for key in keys if key not in axes}
+        own_axes, bins = zip(*(axes[key] for key in keys), strict=True)
+        terms.append(xk.Term(own_axes, factor * scores[np.ix_(*bins)]))
+    return tuple(terms)

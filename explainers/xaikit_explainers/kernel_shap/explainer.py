@@ -1,0 +1,158 @@
+"""The KernelSHAP explainer."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+import pandas as pd
+
+import xaikit as xk
+from xaikit_explainers.kernel_shap.coalitions import all_pairs, choose_pairs, fewest_pairs
+from xaikit_explainers.kernel_shap.regression import Regression
+
+_FEWEST_DONORS = 4
+_VALUES_PER_BATCH = 2**24
+_MODEL_ROWS_PER_BATCH = 2**19
+
+Estimated = tuple[xk.Floats, xk.Floats]
+
+
+@dataclass(frozen=True)
+class KernelSHAP:
+    """Shapley values by kernel regression on v(S): exact if all coalitions fit the budget.
+
+    Otherwise coalitions are sampled in complementary pairs, with standard errors. Every feature
+    is kept. If the whole background is unaffordable as well, it is sampled by weight, and the
+    standard errors cover that too.
+
+    Parameters
+    ----------
+    budget : int
+        Model rows per explained row. A coalition costs one for each distinct background row, or 1
+        in all on the tree route.
+    """
+
+    budget: int = 20_000
+    name: str = "kernel_shap"
+    first_choice: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        xk.require_count("budget", self.budget)
+
+    def explain(self, problem: xk.Problem, rows: pd.DataFrame) -> xk.Explanation:
+        """Estimate each row's Shapley values as well as the budget allows."""
+        engine, features = problem.engine, len(problem.features)
+        eta, rng = engine.predict(rows), problem.rng("kernel_shap")
+        cost, fewest = engine.coalition_cost(), fewest_pairs(features)
+        needed = 2 * fewest * min(cost, _FEWEST_DONORS)
+        if self.budget < needed:
+            raise xk.InputError(
+                f"KernelSHAP needs a budget of at least {needed:,} for {features} features, "
+                f"not {self.budget:,}."
+            )
+        pairs = min(all_pairs(features), self.budget // (2 * cost))
+        notes = []
+        if features == 1:
+            values, variance = (eta - engine.base)[:, None], np.zeros((len(rows), 1))
+        elif pairs < fewest:
+            pairs, count = fewest, self.budget // (2 * fewest)
+            donors = problem.background.take(problem.background.draw(count, rng))
+            games = _Games(engine, donors, features, pairs, rng)
+            values, variance = games.fit(rows, eta, sampled=True)
+            notes.append(f"Samples {count:,} of the {len(problem.background):,} background rows.")
+        elif cost > 1 and pairs < all_pairs(features):
+            games = _Games(engine, engine.distinct_background, features, pairs, rng)
+            values, variance = games.fit(rows, eta, sampled=False)
+        else:
+            values, variance = _fit_whole_background(engine, rows, eta, pairs, rng)
+        if pairs < all_pairs(features):
+            notes.append(f"Samples {2 * pairs:,} coalitions of the {features} features.")
+        attributions = xk.Attributions(
+            pd.DataFrame(values, rows.index, rows.columns),
+            engine.base,
+            stderr=pd.DataFrame(np.sqrt(variance), rows.index, rows.columns),
+            additive=True,
+        )
+        settings = {"coalitions": 2 * pairs, "exact": not notes}
+        return xk.Explanation(attributions=attributions, settings=settings, notes=notes)
+
+
+def _joined(parts: list[Estimated]) -> Estimated:
+    values, variances = zip(*parts, strict=True)
+    return np.concatenate(values), np.concatenate(variances)
+
+
+def _fit_whole_background(
+    engine: xk.Engine, rows: pd.DataFrame, eta: xk.Floats, count: int, rng: np.random.Generator
+) -> Estimated:
+    pairs = choose_pairs(rows.shape[1], count, rng)
+    regression, masks, cost = Regression(pairs), pairs.with_complements, engine.coalition_cost()
+    per_batch = _VALUES_PER_BATCH if cost == 1 else _MODEL_ROWS_PER_BATCH // cost
+    return _joined(
+        [
+            regression.fit(
+                engine.coalition_values(rows.iloc[batch], masks), eta[batch] - engine.base
+            )
+            for batch in xk.track(xk.blocks(len(rows), per_batch // len(masks)))
+        ]
+    )
+
+
+class _Games:
+    """A regression for each background row, each on its own coalitions.
+
+    Shapley values are the mean of these, and their errors are independent and so average out.
+    """
+
+    def __init__(
+        self,
+        engine: xk.Engine,
+        donors: xk.Sample,
+        features: int,
+        count: int,
+        rng: np.random.Generator,
+    ) -> None:
+        is_complete = count == all_pairs(features)
+        designs = [
+            choose_pairs(features, count, rng) for _ in range(1 if is_complete else len(donors))
+        ]
+        self._regressions = [Regression(pairs) for pairs in designs] * (len(donors) // len(designs))
+        self._masks = np.stack([pairs.with_complements for pairs in designs], axis=1)
+        self._engine, self._donors = engine, donors
+        self._donor_eta = engine.predict(donors)
+
+    def fit(self, rows: pd.DataFrame, eta: xk.Floats, *, sampled: bool) -> Estimated:
+        """Combine the games: by weight, or if the donors were `sampled` by weight, equally."""
+        per_batch = _MODEL_ROWS_PER_BATCH // (len(self._masks) * len(self._donors))
+        shares = self._donors.weights / self._donors.weights.sum()
+        parts = []
+        for batch in xk.track(xk.blocks(len(rows), per_batch)):
+            mixed = self._engine.mixed(rows.iloc[batch], self._donors, self._masks)
+            fits = [
+                regression.fit(mixed[:, :, donor], eta[batch] - self._donor_eta[donor])
+                for donor, regression in enumerate(self._regressions)
+            ]
+            values, variances = (np.stack(part, axis=-1) for part in zip(*fits, strict=True))
+            parts.append(
+                self._at_base(values) if sampled else (values @ shares, variances @ shares**2)
+            )
+        return _joined(parts)
+
+    def _at_base(self, values: xk.Floats) -> Estimated:
+        """Regress the games' values on their donors' η, and read them off at the true base.
+
+        This makes them add up to η − base, leaves an unused feature at zero, and cuts the error.
+        """
+        count, features = values.shape[2], values.shape[1]
+        spread = self._donor_eta - self._donor_eta.mean()
+        shortfall = self._engine.base - self._donor_eta.mean()
+        mean = values.mean(axis=2)
+        centred = values - mean[:, :, None]
+        if np.ptp(self._donor_eta) <= 1e-12 * np.abs(self._donor_eta).max():
+            # The donors cannot tell whose the shortfall is: share it, and count all of it as error.
+            return mean - shortfall / features, centred.var(axis=2, ddof=1) / count + shortfall**2
+        slope = centred @ spread / (spread @ spread)
+        residuals = centred - slope[:, :, None] * spread
+        influence = 1 / count + shortfall * spread / (spread @ spread)
+        leverage = np.minimum(1 / count + spread**2 / (spread @ spread), 0.99)
+        return mean + slope * shortfall, residuals**2 @ (influence / (1 - leverage)) ** 2

@@ -1,0 +1,126 @@
+"""Partial dependence, with individual curves."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+import xaikit as xk
+
+_VALUES_PER_BATCH = 2**22
+_FEWEST_DONORS = 30
+
+
+@dataclass(frozen=True)
+class PDP:
+    """Partial dependence: the background's mean η with one feature set to each value in turn.
+
+    Each effect also has the column ``prediction``, the curve before centring. A row's attribution
+    is v({j}) − v(∅), at its own value; these do not add up unless the model is additive.
+
+    Parameters
+    ----------
+    grid_size : int
+        The most points for a numeric feature: see `xaikit.Problem.grid`.
+    grid : mapping, optional
+        Points of your own for some features.
+    ice : int
+        How many of the explained rows get individual curves.
+    budget : int
+        Model rows per grid point, and per explained row. A larger background is sampled by weight,
+        with standard errors. The tree route always takes the whole background.
+    """
+
+    grid_size: int = 100
+    grid: Mapping[xk.Name, Sequence[Any]] = field(default_factory=dict)
+    ice: int = 50
+    budget: int = 20_000
+    name: str = "pdp"
+    first_choice: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        xk.require_count("grid_size", self.grid_size, least=2)
+        xk.require_count("ice", self.ice, least=0)
+        xk.require_count("budget", self.budget, least=_FEWEST_DONORS)
+
+    def explain(self, problem: xk.Problem, rows: pd.DataFrame) -> xk.Explanation:
+        """Trace every feature's curve, and read each row's attributions off it."""
+        problem.schema.names(list(self.grid))
+        engine = problem.engine
+        for_curves = _Dependence(problem, self.budget)
+        for_rows = _Dependence(problem, max(self.budget // len(problem.features), _FEWEST_DONORS))
+        shown = rows.iloc[np.sort(problem.rng("ice").permutation(len(rows))[: self.ice])]
+        values, stderr = np.empty((2, *rows.shape))
+        tables, ice = {}, {}
+        for position, name in enumerate(xk.track(problem.features)):
+            grid = problem.grid(name, self.grid.get(name, self.grid_size))
+            code = pd.factorize(rows[name], use_na_sentinel=False)[0]
+            tables[name] = for_curves.effect(name, grid)
+            change, error = for_rows.change(name, rows[name].take(_first_of_each(code)))
+            values[:, position], stderr[:, position] = change[code], error[code]
+            if len(shown):
+                curves = engine.profiles(shown, name, grid["value"])
+                ice[name] = pd.DataFrame(curves, shown.index, pd.Index(grid["value"]))
+        notes = [
+            f"Samples {len(part.donors):,} of the {len(problem.background):,} background rows {why}."
+            for part, why in ((for_curves, "for effects"), (for_rows, "for attributions"))
+            if part.donors is not None
+        ]
+        attributions = xk.Attributions(
+            pd.DataFrame(values, rows.index, rows.columns),
+            engine.base,
+            stderr=pd.DataFrame(stderr, rows.index, rows.columns),
+            additive=False,
+        )
+        return xk.Explanation(
+            attributions=attributions, effects=xk.Effects(tables, ice), notes=notes
+        )
+
+
+def _first_of_each(codes: xk.Ints) -> xk.Ints:
+    return np.unique(codes, return_index=True)[1]
+
+
+class _Dependence:
+    """Partial dependence over the whole background if the budget allows, else over a sample."""
+
+    def __init__(self, problem: xk.Problem, budget: int) -> None:
+        self._engine = problem.engine
+        self.donors = None
+        if problem.engine.coalition_cost(size=1) > budget:
+            drawn = problem.background.draw(budget, problem.rng("pdp"))
+            self.donors = problem.background.take(drawn)
+
+    def change(self, name: xk.Name, values: pd.Series) -> tuple[xk.Floats, xk.Floats]:
+        """Return v({j}) − v(∅) at each value, with its standard error."""
+        if self.donors is None:
+            exact = self._engine.partial_dependence(name, values) - self._engine.base
+            return exact, np.zeros(len(values))
+        own = self._engine.predict(self.donors)[:, None]
+        parts = [
+            _mean_with_error(self._engine.profiles(self.donors, name, values.iloc[batch]) - own)
+            for batch in xk.blocks(len(values), _VALUES_PER_BATCH // len(self.donors))
+        ]
+        change, error = np.concatenate(parts, axis=1)
+        return change, error
+
+    def effect(self, name: xk.Name, grid: pd.DataFrame) -> pd.DataFrame:
+        """Return a feature's table of effects."""
+        shares = (grid["weight"] / grid["weight"].sum()).to_numpy()
+        if self.donors is None:
+            curve = self._engine.partial_dependence(name, grid["value"])
+            effect, error = curve - shares @ curve, np.zeros(len(grid))
+        else:
+            curves = self._engine.profiles(self.donors, name, grid["value"])
+            effect, error = _mean_with_error(curves - (curves @ shares)[:, None])
+            curve = (curves - self._engine.predict(self.donors)[:, None]).mean(
+                axis=0
+            ) + self._engine.base
+        table = grid.assign(effect=effect, stderr=error, prediction=curve)
+        return table[["value", "effect", "weight", "stderr", "prediction"]]
+
+
+def _mean_with_error(by_donor: xk.Floats) -> tuple[xk.Floats, xk.Floats]:
+    return by_donor.mean(axis=0), by_donor.std(axis=0, ddof=1) / np.sqrt(len(by_donor))

@@ -1,0 +1,57 @@
+"""Feature contributions along the paths of a tree ensemble."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+import pandas as pd
+
+import xaikit as xk
+
+
+@dataclass(frozen=True)
+class TreeContributions:
+    """Each split's change in node mean, credited to its feature, along a row's path in every tree.
+
+    These are the feature contributions of Palczewska et al. (arXiv 1312.1121). A node's mean is
+    that of its leaves, weighted by how much training data reached each, so the base is the
+    training data's and not the background's.
+    """
+
+    name: str = "tree_contributions"
+    first_choice: ClassVar[bool] = True
+
+    def explain(self, problem: xk.Problem, rows: pd.DataFrame) -> xk.Explanation:
+        """Follow each row down the trees."""
+        trees = problem.engine.trees
+        if trees is None:
+            raise xk.NotApplicable(_why_no_trees(problem))
+        means = trees.value.copy()
+        _average_upwards(trees.parent, trees.cover.copy(), means)
+        values = trees.path_sums(rows, means - means[trees.parent])
+        attributions = xk.Attributions(
+            pd.DataFrame(values, rows.index, rows.columns),
+            means[trees.roots].sum(),
+            reference="the trees' training counts",
+            additive=True,
+        )
+        return xk.Explanation(attributions=attributions)
+
+
+def _why_no_trees(problem: xk.Problem) -> str:
+    if problem.engine.route == "tree":
+        return f"the trees add up on the {problem.scale.model_link.name} link, not on {problem.link.name}"
+    return problem.engine.route_reason or "the model is known only by its predictions"
+
+
+@xk.kernel
+def _average_upwards(parent: xk.Ints, cover: xk.Floats, means: xk.Floats) -> None:
+    """Fold each node into its parent's running mean. Children that no data reached count equally."""
+    children = np.zeros(len(parent), np.uint8)
+    for node in range(len(parent) - 1, -1, -1):
+        above = parent[node]
+        if above >= 0:
+            cover[above] += cover[node]
+            children[above] += 1
+            share = cover[node] / cover[above] if cover[above] > 0 else 1 / children[above]
+            means[above] += share * (means[node] - means[above])
