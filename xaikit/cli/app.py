@@ -1,0 +1,204 @@
+"""The commands. Each imports what it needs when it runs, so that ``--help`` is instant."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from xaikit import plugins
+from xaikit.errors import InputError, XaikitError, describe
+from xaikit.progress import showing, step
+
+app = typer.Typer(
+    help="Run many explanation methods on one tabular model, and compare them.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+_DEMO_POLICIES = 200_000
+
+
+def _option(text: str, metavar: str, *names: str) -> Any:
+    return typer.Option(*names, help=text, metavar=metavar, show_default=False)
+
+
+Page = Annotated[
+    Path | None, _option("Write the comparison as an HTML page.", "FILE", "-o", "--html")
+]
+Json = Annotated[
+    Path | None, _option("Write every table as JSON; - for standard output.", "FILE", "--json")
+]
+Explainers = Annotated[
+    str | None, _option("The methods, such as mid,pdp. Default: the first choices.", "NAMES")
+]
+Rows = Annotated[int | None, _option("How many rows to explain. Default: 1000.", "N")]
+Seed = Annotated[int, _option("Decides everything that is random. Default: 0.", "N")]
+Quiet = Annotated[bool, typer.Option("-q", "--quiet", help="Show no progress and no summary.")]
+
+
+@app.command()
+def compare(
+    files: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="[MODEL] DATA",
+            help="A LightGBM model file, then a Parquet, Feather, CSV or TSV table.",
+        ),
+    ],
+    test: Annotated[
+        Path | None, _option("Held-out rows, to score fidelity and losses on.", "FILE")
+    ] = None,
+    target: Annotated[str | None, _option("What the model predicts.", "COLUMN")] = None,
+    weight: Annotated[str | None, _option("The rows' weights, such as exposure.", "COLUMN")] = None,
+    offset: Annotated[
+        str | None, _option("The offset that the model was trained with, on its link.", "COLUMN")
+    ] = None,
+    features: Annotated[
+        str | None, _option("The features, such as a,b,c. Default: the model's own.", "NAMES")
+    ] = None,
+    predictions: Annotated[
+        str | None, _option("Explain this column of predictions, in place of a MODEL.", "COLUMN")
+    ] = None,
+    includes_offset: Annotated[
+        bool | None,
+        typer.Option(
+            "--includes-offset/--excludes-offset",
+            help="Whether those predictions include the offset.",
+            show_default=False,
+        ),
+    ] = None,
+    link: Annotated[
+        str | None,
+        _option("The scale: identity, log, logit, ... Default: the model's own.", "NAME"),
+    ] = None,
+    loss: Annotated[
+        str | None, _option("poisson, tweedie:1.5, auc, ... Default: the model's own.", "NAME")
+    ] = None,
+    output: Annotated[
+        str | None, _option("The class to explain. Default: the second of two.", "LABEL")
+    ] = None,
+    background: Annotated[
+        Path | None, _option("Rows that stand in for absent features. Default: DATA.", "FILE")
+    ] = None,
+    engine: Annotated[
+        str, _option("auto, or blackbox to use only the model's own predict.", "NAME")
+    ] = "auto",
+    name: Annotated[str | None, _option("The title of the page.", "TEXT")] = None,
+    explainers: Explainers = None,
+    rows: Rows = None,
+    seed: Seed = 0,
+    page: Page = None,
+    json: Json = None,
+    quiet: Quiet = False,
+) -> None:
+    """Compare explanation methods on a model and its data."""
+    if len(files) != (2 if predictions is None else 1):
+        raise InputError(
+            "Give a model file and a data file, or --predictions COLUMN and a data file."
+        )
+    if includes_offset is not None and predictions is None:
+        raise InputError(
+            "--includes-offset and --excludes-offset describe --predictions; leave them out."
+        )
+    if predictions is not None and offset is not None and None in (link, includes_offset):
+        raise InputError(
+            "With --offset, --predictions needs --link, and --includes-offset or --excludes-offset."
+        )
+    from xaikit.cli.job import Job
+    from xaikit.data.files import read_table
+    from xaikit.engine.adapters import load_model
+    from xaikit.engine.wrappers import Predictions
+    from xaikit.problem.problem import Problem
+
+    job = Job(_names(explainers), rows, page, json, quiet, inputs=[*files, test, background])
+    with showing(not quiet), step("Reading the model and the data"):
+        problem = Problem(
+            load_model(files[0])
+            if predictions is None
+            else Predictions(predictions, link=link, includes_offset=includes_offset),
+            read_table(files[-1]),
+            test=test and read_table(test),
+            features=_names(features),
+            target=target,
+            weight=weight,
+            offset=offset,
+            link=link,
+            loss=loss,
+            output=output,
+            background=background and read_table(background),
+            engine=engine,
+            seed=seed,
+            name=name,
+        )
+    raise typer.Exit(job.run(problem))
+
+
+@app.command()
+def demo(
+    page: Page = Path("review.html"),
+    json: Json = None,
+    explainers: Explainers = None,
+    rows: Rows = None,
+    seed: Seed = 0,
+    quiet: Quiet = False,
+) -> None:
+    """Simulate a motor portfolio, fit LightGBM to it, and write review.html."""
+    from xaikit.cli.job import Job
+    from xaikit.data.simulated import simulate_motor
+    from xaikit.errors import require_count
+    from xaikit.problem.problem import Problem
+
+    job = Job(_names(explainers), rows, page, json, quiet, inputs=[])
+    require_count("seed", seed, least=0)
+    with showing(not quiet), step("Simulating policies and fitting a model"):
+        policies = simulate_motor(_DEMO_POLICIES, seed).drop(columns="Claims")
+        train, test = (
+            policies.iloc[: len(policies) * 3 // 4],
+            policies.iloc[len(policies) * 3 // 4 :],
+        )
+        fit = plugins.installed("demo")["model"].load()
+        model = fit(
+            train.drop(columns=["Frequency", "Exposure"]), train["Frequency"], train["Exposure"]
+        )
+        problem = Problem(
+            model,
+            train,
+            test=test,
+            target="Frequency",
+            weight="Exposure",
+            seed=seed,
+            name="Claim frequency on a simulated motor portfolio",
+        )
+    raise typer.Exit(job.run(problem))
+
+
+@app.command(name="list")
+def list_plugins() -> None:
+    """List the installed explainers and adapters."""
+    for group in ("explainers", "adapters"):
+        working, broken = plugins.load_all(group)
+        width = max(map(len, plugins.installed(group)), default=0)
+        print(f"{group.capitalize()}:")
+        for name, kind in working.items():
+            mark = "*" if getattr(kind, "first_choice", False) else " "
+            print(f"{mark} {name:{width}}  {(kind.__doc__ or '').strip().partition(chr(10))[0]}")
+        for name, reason in broken.items():
+            print(f"! {name:{width}}  {reason}")
+        print()
+    print("* A first choice: xaikit compare runs it by default.")
+
+
+def _names(text: str | None) -> list[str] | None:
+    return None if text is None else [name.strip() for name in text.split(",") if name.strip()]
+
+
+def main() -> None:
+    """Run the command line. Bad input ends it with one sentence and status 2."""
+    try:
+        app(prog_name="xaikit")
+    except (XaikitError, OSError) as error:
+        print(f"Error: {describe(error)}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,1 @@
+"""Several explanations of one problem, side by side."""

@@ -1,0 +1,79 @@
+"""The main results of a comparison, in plain sentences."""
+
+import itertools
+from collections.abc import Iterable, Mapping
+
+import pandas as pd
+
+
+def findings(
+    importances: pd.DataFrame,
+    fidelity: pd.DataFrame,
+    agreement: pd.DataFrame,
+    interactions: Mapping[str, pd.Series],
+) -> list[str]:
+    """Return a sentence for each table that has something to say."""
+    sentences = (
+        _leading_features(importances),
+        _surrogates(fidelity),
+        _closest_and_furthest(agreement),
+        _strongest_pair(interactions),
+    )
+    return [sentence for sentence in sentences if sentence]
+
+
+def _joined(items: Iterable[object]) -> str:
+    *others, last = map(str, items)
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def _leading_features(importances: pd.DataFrame) -> str:
+    ranked = importances.loc[:, importances.sum() > 0]
+    if ranked.empty:
+        return ""
+    means = ranked.mean(axis=1).head(3)
+    shown = means[means >= means.iloc[0] / 100]
+    leading = _joined(f"{name} ({share:.0%})" for name, share in shown.items())
+    if ranked.shape[1] == 1:
+        return f"Importance is led by {leading}."
+    votes = int((ranked.iloc[0] >= ranked.max()).sum())
+    who = f"all {votes}" if votes == ranked.shape[1] else f"{votes} of the {ranked.shape[1]}"
+    return f"Importance is led by {leading}, on average; {who} methods put {means.index[0]} first."
+
+
+def _surrogates(fidelity: pd.DataFrame) -> str:
+    scores = fidelity["r2"].dropna() if "r2" in fidelity else pd.Series()
+    if scores.empty:
+        return ""
+    explained = _joined(f"{r2:.1%} for {name}" for name, r2 in scores.items())
+    return f"On held-out rows, the share of the model's variance that a surrogate keeps is {explained}."
+
+
+def _closest_and_furthest(agreement: pd.DataFrame) -> str:
+    gaps = sorted(
+        (agreement.to_numpy()[one, other], _joined(agreement.index[[one, other]]))
+        for one, other in itertools.combinations(range(len(agreement)), 2)
+    )
+    if not gaps:
+        return ""
+    (least, closest), (most, furthest) = gaps[0], gaps[-1]
+    if len(gaps) == 1:
+        return f"The attributions of {closest} are at a distance of {least:.2f}."
+    if most < 0.005:
+        return f"The attributions of all {len(agreement)} methods agree: no distance reaches 0.01."
+    return (
+        f"Attributions are closest for {closest} (distance {least:.2f}), and furthest apart for "
+        f"{furthest} ({most:.2f})."
+    )
+
+
+def _strongest_pair(interactions: Mapping[str, pd.Series]) -> str:
+    found: dict[frozenset[object], tuple[str, list[str]]] = {}
+    for name, strengths in interactions.items():
+        if strengths.max() > 1e-9:
+            pair = strengths.index[strengths.argmax()]
+            found.setdefault(frozenset(pair), (" × ".join(map(str, pair)), []))[1].append(name)
+    if not found:
+        return ""
+    pairs = ", but ".join(f"{label} for {_joined(names)}" for label, names in found.values())
+    return f"The strongest interaction is {pairs}."

@@ -1,0 +1,98 @@
+"""The comparison's tables. Each is made from whichever explanations have the part that it needs."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from xaikit.aliases import Floats, Name
+from xaikit.data.frames import as_numbers
+from xaikit.metrics.agreement import distance, kendall_tau, shares
+from xaikit.results.parts import Attributions, Effects, Importances
+from xaikit.results.records import Context
+
+
+def _matrix(items: Mapping[str, Any], score: Callable[[Any, Any], float]) -> pd.DataFrame:
+    scores = [[score(one, other) for other in items.values()] for one in items.values()]
+    return pd.DataFrame(scores, list(items), list(items), dtype=np.float64)
+
+
+def fidelity(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+    """Give each surrogate a row: its held-out fidelity, with its R² on the training rows."""
+    rows = {}
+    for name, table in tables.items():
+        held_out = table.reindex(["test"]).to_dict("records")[0]
+        rows[name] = held_out | {"r2_train": table["r2"].get("train", np.nan)}
+    return pd.DataFrame.from_dict(rows, orient="index")
+
+
+def agreement(attributions: Mapping[str, Attributions], *, centred: bool) -> pd.DataFrame:
+    """Return the distance D between each two methods' attributions."""
+    if not attributions:
+        return pd.DataFrame()
+    first = next(iter(attributions.values()))
+    weights = np.asarray(first.weights, np.float64)
+    values = {
+        name: part.values[first.values.columns].to_numpy() for name, part in attributions.items()
+    }
+    if centred:
+        values = {name: v - np.average(v, axis=0, weights=weights) for name, v in values.items()}
+    return _matrix(values, lambda one, other: distance(one, other, weights))
+
+
+def importance_shares(importances: Mapping[str, Importances]) -> pd.DataFrame:
+    """Return each method's importances as shares, with the largest on average first."""
+    columns = {
+        name: pd.Series(
+            shares(part.values.to_numpy(np.float64), quadratic=part.quadratic), part.values.index
+        )
+        for name, part in importances.items()
+    }
+    if not columns:
+        return pd.DataFrame()
+    table = pd.concat(columns, axis=1, sort=False)
+    return table.iloc[np.argsort(-table.mean(axis=1).to_numpy(), kind="stable")]
+
+
+def rank_agreement(importances: pd.DataFrame) -> pd.DataFrame:
+    """Return Kendall's τ-b between each two methods, over the features that both rank."""
+
+    def tau(one: Floats, other: Floats) -> float:
+        both = ~np.isnan(one + other)
+        # Rounding error must not rank features that no method uses.
+        return kendall_tau(one[both].round(12), other[both].round(12))
+
+    return _matrix({str(name): column.to_numpy() for name, column in importances.items()}, tau)
+
+
+def effects(parts: Mapping[str, Effects], context: Context) -> dict[Name, pd.DataFrame]:
+    """Put every method's effect of each feature on that feature's one grid, centred alike."""
+    tables = {}
+    for feature, grid in context.grids.items():
+        is_labelled = feature in context.labelled
+        curves = {
+            name: _on_grid(part[feature], grid, is_labelled)
+            for name, part in parts.items()
+            if feature in part
+        }
+        if curves:
+            tables[feature] = pd.concat([grid, pd.DataFrame(curves)], axis=1)
+    return tables
+
+
+def _on_grid(table: pd.DataFrame, grid: pd.DataFrame, is_labelled: bool) -> Floats:
+    """Interpolate a curve, leaving NaN where it says nothing, and centre it if it is whole."""
+    known, effect = table["value"].notna().to_numpy(), table["effect"].to_numpy(np.float64)
+    curve = np.full(len(grid), np.nan)
+    if is_labelled:
+        by_label = dict(zip(table["value"][known], effect[known], strict=True))
+        curve = np.array([by_label.get(label, np.nan) for label in grid["value"]])
+    elif known.any():
+        values = as_numbers(table["value"][known])
+        order = np.argsort(values)
+        curve = np.interp(
+            as_numbers(grid["value"]), values[order], effect[known][order], np.nan, np.nan
+        )
+    curve[grid["value"].isna().to_numpy()] = np.nan if known.all() else effect[~known][0]
+    return curve if np.isnan(curve).any() else curve - np.average(curve, weights=grid["weight"])

@@ -1,0 +1,88 @@
+"""Charts of importances."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import PercentFormatter
+
+from xaikit.comparison.study import Comparison
+from xaikit.errors import InputError, require_count
+from xaikit.plots import style
+from xaikit.results.explanation import Explanation
+
+
+def importances(source: Explanation | Comparison, *, top: int = 20, ax: Axes | None = None) -> Axes:
+    """Draw one method's importances as bars, or a comparison's shares as dots.
+
+    Bars have 95% intervals, and start at the unpermuted loss if there is one.
+
+    Parameters
+    ----------
+    source : Explanation or Comparison
+    top : int
+        How many of the most important features to show.
+    ax : matplotlib.axes.Axes, optional
+    """
+    require_count("top", top)
+    return _shares(source, top, ax) if isinstance(source, Comparison) else _bars(source, top, ax)
+
+
+def _of_all(shown: int, count: int) -> str:
+    return f"; top {shown} of {count} features" if shown < count else ""
+
+
+def _bars(explanation: Explanation, top: int, ax: Axes | None) -> Axes:
+    part = explanation.require("importances")
+    table = part.to_frame().head(top)
+    ax = style.axes_for(ax, style.size_for_rows(len(table)), grid="x")
+    start = part.baseline or 0.0
+    ax.barh(
+        np.arange(len(table)),
+        table["value"],
+        left=start,
+        height=0.65,
+        color=style.BLUE,
+        xerr=None if part.stderr is None else 1.96 * table["stderr"],
+        error_kw={"ecolor": style.INK, "linewidth": 1},
+    )
+    ax.axvline(start, color=style.INK, linewidth=1)
+    ax.use_sticky_edges = part.baseline is None and bool((table["value"] >= 0).all())
+    style.label_rows(ax, [style.plain(name) for name in table["feature"]])
+    label = (
+        part.label
+        if part.baseline is None
+        else f"{part.unit or 'loss'}, from {start:.4g} unpermuted"
+    )
+    ax.set_xlabel(
+        style.plain(label[:1].upper() + label[1:] + _of_all(len(table), len(part.values)), 120)
+    )
+    ax.set_title(style.plain(explanation.name), loc="left")
+    return ax
+
+
+def _shares(study: Comparison, top: int, ax: Axes | None) -> Axes:
+    table = study.importances.head(top)
+    if table.empty:
+        raise InputError("No method in this comparison gives importances.")
+    ax = style.axes_for(ax, style.size_for_rows(len(table) + 2), grid="x")
+    rows = np.arange(len(table))
+    for row in rows[::2]:
+        ax.axhspan(row - 0.5, row + 0.5, color=style.PALE, alpha=0.35, linewidth=0)
+    offsets = (np.arange(table.shape[1]) - (table.shape[1] - 1) / 2) * 0.66 / table.shape[1]
+    handles = [
+        ax.plot(
+            shares,
+            rows + offset,
+            linestyle="",
+            markersize=5,
+            **style.method_style(study, str(name)),
+        )[0]
+        for (name, shares), offset in zip(table.items(), offsets, strict=True)
+    ]
+    style.label_rows(ax, [style.plain(name) for name in table.index])
+    style.legend_above(ax, handles, list(table.columns))
+    ax.set_xlim(left=-0.01 * ax.get_xlim()[1])
+    ax.xaxis.set_major_formatter(PercentFormatter(1, decimals=None))
+    ax.set_xlabel(
+        "Share of the method's total importance" + _of_all(len(table), len(study.importances))
+    )
+    return ax

@@ -1,0 +1,39 @@
+"""``result.plot``: the chart functions, with the result as their first argument."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from xaikit import plots
+from xaikit.comparison.study import Comparison
+from xaikit.results.explanation import Explanation
+
+Options = ParamSpec("Options")
+Drawn = TypeVar("Drawn")
+
+
+def _bound(
+    chart: Callable[Concatenate[Any, Options], Drawn], source: Any
+) -> Callable[Options, Drawn]:
+    bound = partial(chart, source)
+    bound.__doc__ = chart.__doc__
+    return bound
+
+
+class ExplanationPlots:
+    """The charts of one explanation: see `xaikit.plots`."""
+
+    def __init__(self, explanation: Explanation) -> None:
+        self.importances = _bound(plots.importances, explanation)
+        self.effects = _bound(plots.effects, explanation)
+        self.waterfall = _bound(plots.waterfall, explanation)
+        self.beeswarm = _bound(plots.beeswarm, explanation)
+
+
+class ComparisonPlots:
+    """The charts of a comparison: see `xaikit.plots`."""
+
+    def __init__(self, study: Comparison) -> None:
+        self.importances = _bound(plots.importances, study)
+        self.effects = _bound(plots.effects, study)
+        self.agreement = _bound(plots.agreement, study)

@@ -1,0 +1,98 @@
+"""What the charts share: colours, axes and the handling of users' text."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from xaikit.comparison.study import Comparison
+from xaikit.results.explanation import Explanation
+
+# Okabe and Ito's palette, which people with colour blindness can tell apart.
+_COLOURS = ("#0072B2", "#009E73", "#D55E00", "#222222", "#CC79A7", "#E69F00", "#56B4E9", "#8C6D31")
+_MARKERS = "osD^vPX<>"
+BLUE, RED, GREY, PALE, INK = "#0072B2", "#D55E00", "#8A8F98", "#DFE2E7", "#222222"
+
+
+def method_style(source: Explanation | Comparison, name: str) -> dict[str, Any]:
+    """Return a method's colour and marker, the same in every chart of a comparison."""
+    position = list(source).index(name) if isinstance(source, Comparison) else 0
+    return {
+        "color": _COLOURS[position % len(_COLOURS)],
+        "marker": _MARKERS[position % len(_MARKERS)],
+    }
+
+
+def axes_for(ax: Axes | None, size: tuple[float, float], grid: str | None = None) -> Axes:
+    """Return the given axes, or new ones of this size in inches, with a light frame and grid."""
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.figure(figsize=size, layout="constrained").add_subplot()
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.spines[["left", "bottom"]].set_color(GREY)
+    ax.tick_params(color=GREY)
+    if grid is not None:
+        ax.grid(axis=grid, color=PALE, linewidth=0.6)  # type: ignore[arg-type]
+        ax.set_axisbelow(True)
+    return ax
+
+
+def size_for_rows(rows: int, width: float = 7.0) -> tuple[float, float]:
+    """Return the size of a chart with so many labelled rows."""
+    return width, 1.2 + 0.33 * rows
+
+
+def label_rows(ax: Axes, labels: list[str]) -> None:
+    """Label rows 0, 1, ... from the top down."""
+    ax.set_yticks(range(len(labels)), labels)
+    ax.set_ylim(len(labels) - 0.5, -0.5)
+    ax.tick_params(axis="y", length=0)
+
+
+def plain(text: object, most: int = 40) -> str:
+    """Shorten text from the user, and keep matplotlib from reading it as mathematics."""
+    words = " ".join(str(text).split())
+    if len(words) > most:
+        words = words[: most * 2 // 3] + "…" + words[-(most // 3 - 1) :]
+    return words.replace("$", r"\$")
+
+
+def value_text(value: Any) -> str:
+    """Write a feature's value briefly."""
+    if pd.isna(value):
+        return "missing"
+    if isinstance(value, float | np.floating):
+        return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
+    return str(value).removesuffix(" 00:00:00") if isinstance(value, pd.Timestamp) else str(value)
+
+
+def decimals_for(values: Any) -> str:
+    """Return the format that gives the largest of some numbers three digits, and aligns the rest."""
+    largest = np.nanmax(np.abs(values)) or 1.0
+    return f",.{int(np.clip(2 - np.floor(np.log10(largest)), 0, 12))}f"
+
+
+def number_text(value: float, spec: str) -> str:
+    """Format a number with a true minus sign, or give a dash if it is missing."""
+    if pd.isna(value):
+        return "–"
+    text = format(value, spec)
+    return "−" + text[1:] if text[0] == "-" else text
+
+
+def legend_above(ax: Axes, handles: list[Any], labels: list[str]) -> None:
+    """Put a legend in a row above the axes. Labels are passed apart, so that any text shows."""
+    ax.legend(
+        handles,
+        [plain(label) for label in labels],
+        loc="lower left",
+        bbox_to_anchor=(0, 1),
+        ncols=min(len(labels), 4 if len(labels) <= 4 else 3),
+        frameon=False,
+        borderaxespad=0.2,
+        columnspacing=1.2,
+        handletextpad=0.5,
+        fontsize="small",
+    )
