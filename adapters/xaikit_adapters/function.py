@@ -10,7 +10,7 @@ import xaikit as xk
 
 
 class FunctionAdapter:
-    """Presents a callable, bare or wrapped in `xaikit.Function`."""
+    """Any function from a DataFrame to predictions."""
 
     priority = -20
 
@@ -62,4 +62,4 @@ def _returned_classes(function: xk.Function, X: pd.DataFrame) -> list[xk.Name] |
     if isinstance(answer, pd.DataFrame):
         return list(answer.columns)
     known = getattr(getattr(function.predict, "__self__", None), "classes_", [])
-    return np.asarray(known).tolist() if len(known) == width else list(range(width))  # type: ignore[no-any-return]
+    return np.asarray(known).tolist() if len(known) == width else list(range(width))

@@ -10,7 +10,7 @@ from xaikit_adapters.function import stated_offset
 
 
 class PredictionsAdapter:
-    """Presents `xaikit.Predictions`."""
+    """A column of predictions, for a model that cannot be called."""
 
     def accepts(self, model: Any) -> bool:
         """Tell whether the model is a column of predictions."""

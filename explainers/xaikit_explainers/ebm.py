@@ -29,7 +29,7 @@ _MOST_PAIRS = 40
 
 @dataclass(frozen=True)
 class EBM:
-    """An Explainable Boosting Machine (GA2M) as a surrogate: boosted step functions and pairs.
+    """An Explainable Boosting Machine (GA2M) as a surrogate.
 
     Parameters
     ----------
@@ -117,9 +117,7 @@ def _column(column: pd.Series, axis: xk.Categories | None) -> Any:
     codes = xk.label_codes(column, axis.levels)
     if axis.ordered:
         return np.where(codes < 0, np.nan, codes)
-    return pd.Categorical.from_codes(
-        codes, pd.Index(map(str, range(len(axis.levels))), dtype=object)
-    )
+    return pd.Categorical.from_codes(codes, pd.RangeIndex(len(axis.levels)).astype(str))
 
 
 def _read_terms(

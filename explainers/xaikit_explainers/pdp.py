@@ -15,7 +15,7 @@ _FEWEST_DONORS = 30
 
 @dataclass(frozen=True)
 class PDP:
-    """Partial dependence: the background's mean η with one feature set to each value in turn.
+    """Partial dependence: the mean prediction as one feature varies.
 
     Each effect also has the column ``prediction``, the curve before centring. A row's attribution
     is v({j}) − v(∅), at its own value; these do not add up unless the model is additive.
@@ -64,8 +64,8 @@ class PDP:
                 curves = engine.profiles(shown, name, grid["value"])
                 ice[name] = pd.DataFrame(curves, shown.index, pd.Index(grid["value"]))
         notes = [
-            f"Samples {len(part.donors):,} of the {len(problem.background):,} background rows {why}."
-            for part, why in ((for_curves, "for effects"), (for_rows, "for attributions"))
+            f"{what} sample {len(part.donors):,} of {len(problem.background):,} background rows."
+            for part, what in ((for_curves, "Effects"), (for_rows, "Attributions"))
             if part.donors is not None
         ]
         attributions = xk.Attributions(
@@ -115,9 +115,8 @@ class _Dependence:
         else:
             curves = self._engine.profiles(self.donors, name, grid["value"])
             effect, error = _mean_with_error(curves - (curves @ shares)[:, None])
-            curve = (curves - self._engine.predict(self.donors)[:, None]).mean(
-                axis=0
-            ) + self._engine.base
+            shortfall = self._engine.base - self._engine.predict(self.donors).mean()
+            curve = curves.mean(axis=0) + shortfall
         table = grid.assign(effect=effect, stderr=error, prediction=curve)
         return table[["value", "effect", "weight", "stderr", "prediction"]]
 

@@ -15,7 +15,7 @@ _LABEL_FREE = "prediction"
 
 @dataclass(frozen=True)
 class Permutation:
-    """Permutation importance: how much the loss grows when a feature is taken from other rows.
+    """How much the loss grows when a feature is taken from other rows.
 
     It is scored on the problem's test rows, or else its data; donors are drawn from the background
     by weight. Standard errors come from the rows' own differences in loss.

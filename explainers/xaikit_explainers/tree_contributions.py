@@ -11,7 +11,7 @@ import xaikit as xk
 
 @dataclass(frozen=True)
 class TreeContributions:
-    """Each split's change in node mean, credited to its feature, along a row's path in every tree.
+    """Changes in node mean along a row's paths, credited to each split's feature.
 
     These are the feature contributions of Palczewska et al. (arXiv 1312.1121). A node's mean is
     that of its leaves, weighted by how much training data reached each, so the base is the
@@ -40,13 +40,14 @@ class TreeContributions:
 
 def _why_no_trees(problem: xk.Problem) -> str:
     if problem.engine.route == "tree":
-        return f"the trees add up on the {problem.scale.model_link.name} link, not on {problem.link.name}"
+        own = problem.scale.model_link.name
+        return f"the trees add up on the {own} link, not on {problem.link.name}"
     return problem.engine.route_reason or "the model is known only by its predictions"
 
 
 @xk.kernel
 def _average_upwards(parent: xk.Ints, cover: xk.Floats, means: xk.Floats) -> None:
-    """Fold each node into its parent's running mean. Children that no data reached count equally."""
+    """Fold each node into its parent's running mean. Without data, children count equally."""
     children = np.zeros(len(parent), np.uint8)
     for node in range(len(parent) - 1, -1, -1):
         above = parent[node]

@@ -18,7 +18,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-_DEMO_POLICIES = 200_000
+_DEMO_POLICIES, _DEMO_TRAINING = 200_000, 150_000
 
 
 def _option(text: str, metavar: str, *names: str) -> Any:
@@ -155,10 +155,7 @@ def demo(
     require_count("seed", seed, least=0)
     with showing(not quiet), step("Simulating policies and fitting a model"):
         policies = simulate_motor(_DEMO_POLICIES, seed).drop(columns="Claims")
-        train, test = (
-            policies.iloc[: len(policies) * 3 // 4],
-            policies.iloc[len(policies) * 3 // 4 :],
-        )
+        train, test = policies.iloc[:_DEMO_TRAINING], policies.iloc[_DEMO_TRAINING:]
         fit = plugins.installed("demo")["model"].load()
         model = fit(
             train.drop(columns=["Frequency", "Exposure"]), train["Frequency"], train["Exposure"]

@@ -68,16 +68,15 @@ class Job:
 def summary(study: Comparison) -> str:
     """Return the findings and a line for each method."""
     output = "" if study.provenance.output is None else f", class {study.provenance.output}"
-    title = f"{study.context.name}{output}: {study.context.scale_label} scale, {study.provenance.route} route"
-    importances = study.importances
+    scale, route = study.context.scale_label, study.provenance.route
+    title = f"{study.context.name}{output}: {scale} scale, {route} route"
+    importances = study.importances.loc[:, study.importances.sum() > 0]
     table = pd.DataFrame(
         {
             "seconds": study.cost["seconds"].map("{:.1f}".format),
             "model rows": study.cost["model_rows"].map("{:,}".format),
             "held-out R²": study.fidelity.get("r2", pd.Series()).dropna().map("{:.3f}".format),
-            "most important": importances.loc[:, importances.sum() > 0].idxmax()
-            if len(importances)
-            else None,
+            "most important": None if importances.empty else importances.idxmax(),
         },
         index=list(study),
     )

@@ -46,7 +46,7 @@ def _surrogates(fidelity: pd.DataFrame) -> str:
     if scores.empty:
         return ""
     explained = _joined(f"{r2:.1%} for {name}" for name, r2 in scores.items())
-    return f"On held-out rows, the share of the model's variance that a surrogate keeps is {explained}."
+    return f"On held-out rows, R² against the model's own predictions is {explained}."
 
 
 def _closest_and_furthest(agreement: pd.DataFrame) -> str:
@@ -71,7 +71,7 @@ def _strongest_pair(interactions: Mapping[str, pd.Series]) -> str:
     found: dict[frozenset[object], tuple[str, list[str]]] = {}
     for name, strengths in interactions.items():
         if strengths.max() > 1e-9:
-            pair = strengths.index[strengths.argmax()]
+            pair = strengths.index[int(strengths.argmax())]
             found.setdefault(frozenset(pair), (" × ".join(map(str, pair)), []))[1].append(name)
     if not found:
         return ""

@@ -124,9 +124,8 @@ class Schema(Mapping[Name, Feature]):
     def names(self, features: Name | Iterable[Name]) -> list[Name]:
         """Return one feature or several as a list, refusing any that is unknown."""
         single = isinstance(features, str) or not isinstance(features, Iterable)
-        if single or (isinstance(features, tuple) and features in self):
-            features = [features]
-        names = list(features)  # type: ignore[arg-type]
+        single |= isinstance(features, tuple) and features in self
+        names: list[Any] = [features] if single else list(features)  # type: ignore[arg-type]
         for name in names:
             if name not in self:
                 raise InputError(f"There is no feature called {name!r}; {choices(name, self)}")

@@ -34,7 +34,7 @@ def feature_grid(
     if feature.levels is None and len(kept):
         mass = _share_out(values, mass, kept)
     else:
-        mass = pd.Series(mass, values).reindex(kept, fill_value=0.0).to_numpy()
+        mass = np.asarray(pd.Series(mass, values).reindex(kept, fill_value=0.0), np.float64)
     if has_missing:
         kept, mass = np.append(kept, np.nan), np.append(mass, weights[missing].sum())
     if not mass.any():

@@ -85,7 +85,7 @@ def _fidelity_on(surrogate: Surrogate, problem: Problem, sample: Sample) -> dict
 
 def _attributions(surrogate: AdditiveSurrogate, means: Floats, rows: pd.DataFrame) -> Attributions:
     """Centre each term on the background, and share it equally among its features."""
-    values = {name: np.zeros(len(rows)) for name in rows.columns}
+    values: dict[Name, Floats] = {name: np.zeros(len(rows)) for name in rows.columns}
     centred = surrogate.terms(rows).to_numpy() - means
     for term, term_values in zip(surrogate.components, centred.T, strict=True):
         for name in term.features:

@@ -1,4 +1,4 @@
-"""Agreement: do two methods say the same?"""
+"""Agreement: how far two methods say the same."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""Fidelity: does a surrogate predict like the model?"""
+"""Fidelity: how far a surrogate predicts like the model."""
 
 import numpy as np
 

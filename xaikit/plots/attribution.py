@@ -6,6 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 
 from xaikit.aliases import Floats
+from xaikit.data.frames import as_numbers
 from xaikit.errors import InputError, require_count
 from xaikit.plots import style
 from xaikit.results.explanation import Explanation
@@ -42,8 +43,8 @@ def waterfall(
     order = np.argsort(-np.abs(values), kind="stable")
     own, others = (order, order[:0]) if len(order) <= top + 1 else np.split(order, [top])
     labels = [
-        f"{style.plain(context.rows.columns[j], 26)} = {style.plain(style.value_text(context.rows.iloc[row, j]), 22)}"
-        for j in own
+        f"{style.plain(name, 26)} = {style.plain(style.value_text(column.iloc[row]), 22)}"
+        for name, column in context.rows.iloc[:, own].items()
     ]
     steps = list(values[own])
     if len(others):
@@ -64,7 +65,7 @@ def waterfall(
     ax.barh(rows, steps, left=starts, height=0.62, color=colours)
     ax.vlines(stops[:-1], rows[:-1] + 0.31, rows[1:] - 0.31, color=style.GREY, linewidth=0.7)
     ax.axvline(part.base, color=style.GREY, linewidth=1, linestyle=":", zorder=0.8)
-    ax.axvline(end, color=style.INK, linewidth=1, zorder=0.8)
+    ax.vlines(end, rows[-1] - 0.31, rows[-1] + 0.5, color=style.INK, linewidth=1.2)
     digits = "z" + style.decimals_for(steps)
     for position, step, right in zip(rows, steps, np.maximum(starts, stops), strict=True):
         ax.annotate(
@@ -130,21 +131,22 @@ def beeswarm(explanation: Explanation, *, top: int = 15, ax: Axes | None = None)
     bar = ax.figure.colorbar(dots, cax=ax.inset_axes((1.02, 0.1, 0.015, 0.8)))
     bar.set_ticks([0, 1], labels=["low", "high"], fontsize="small")
     bar.set_label("Value (grey: label or missing)", fontsize="small", labelpad=-8)
-    bar.outline.set_visible(False)  # type: ignore[operator]
+    bar.outline.set_visible(False)
     return ax
 
 
 def _rank(column: pd.Series, is_labelled: bool) -> Floats:
     if is_labelled and not getattr(column.dtype, "ordered", column.dtype.kind == "b"):
         return np.full(len(column), np.nan)
-    ranks = column.rank().to_numpy(np.float64, na_value=np.nan)
+    ranks = as_numbers(column.rank())
     low, high = (ranks[~np.isnan(ranks)].min(initial=np.inf), np.nanmax(ranks, initial=0))
-    return (ranks - low) / (high - low) if high > low else ranks * 0 + 0.5
+    return (ranks - low) / (high - low) if high > low else np.where(column.isna(), np.nan, 0.5)
 
 
 def _pile(values: Floats, span: float) -> Floats:
     """Stack the dots that fall together alternately above and below their line."""
     slot = np.rint(values / span * 150)
     place = pd.Series(slot).groupby(slot).cumcount().to_numpy()
-    heights: Floats = (place + 1) // 2 * np.where(place % 2, 1.0, -1.0)
-    return heights * min(0.4 / max(np.abs(heights).max(), 1), 0.08)  # type: ignore[no-any-return]
+    levels = (place + 1) // 2 * np.where(place % 2, 1, -1)
+    heights: Floats = levels * min(0.4 / max(int(np.abs(levels).max()), 1), 0.08)
+    return heights

@@ -47,11 +47,11 @@ def effects(
     matplotlib.axes.Axes
         Or an array of them, unless `feature` is one name.
     """
-    tables = source.effects if isinstance(source, Comparison) else source.require("effects")
+    tables: Any = source.effects if isinstance(source, Comparison) else source.require("effects")
     if not tables:
         raise InputError("No method in this comparison gives effects.")
     is_single = feature is not None and not isinstance(feature, list)
-    names = [feature] if is_single else list(tables if feature is None else feature)  # type: ignore[arg-type]
+    names = feature if isinstance(feature, list) else [feature] if is_single else list(tables)
     for name in names:
         if name not in tables:
             raise InputError(f"There is no effect of {name!r}; {choices(name, tables)}")
@@ -127,7 +127,10 @@ def _draw(
         ax.errorbar(layout.x, y, 1.96 * error, linestyle="", color=style.BLUE, alpha=0.35)
 
     ax.axhline(0, color=style.GREY, linewidth=0.8, zorder=1)
+    ax.margins(y=0.08)
     low, high = ax.get_ylim()
+    # No tick stands beside the bars, which are not on this scale.
+    ax.set_yticks([tick for tick in ax.get_yticks() if low <= tick <= high])
     ax.set_ylim(low - (high - low) * _WEIGHT_HEIGHT / (1 - _WEIGHT_HEIGHT), high)
     ax.set_ylabel(style.plain(f"Effect, {context.scale_label} scale", 60))
     weight = context.roles.get("weight", "rows").replace("an array", "weight")

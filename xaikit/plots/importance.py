@@ -2,7 +2,6 @@
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import PercentFormatter
 
 from xaikit.comparison.study import Comparison
 from xaikit.errors import InputError, require_count
@@ -81,7 +80,7 @@ def _shares(study: Comparison, top: int, ax: Axes | None) -> Axes:
     style.label_rows(ax, [style.plain(name) for name in table.index])
     style.legend_above(ax, handles, list(table.columns))
     ax.set_xlim(left=-0.01 * ax.get_xlim()[1])
-    ax.xaxis.set_major_formatter(PercentFormatter(1, decimals=None))
+    ax.xaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
     ax.set_xlabel(
         "Share of the method's total importance" + _of_all(len(table), len(study.importances))
     )

@@ -42,7 +42,7 @@ def agreement(study: Comparison, of: str = "attributions", *, ax: Axes | None = 
     )
     for (row, column), value in np.ndenumerate(table.to_numpy()):
         text = style.number_text(np.nan if row == column else value, "z.2f")
-        colour = "white" if darkness[row, column] > 0.6 else style.INK
+        colour = "white" if darkness[row, column] > 0.55 else style.INK
         ax.text(column, row, text, ha="center", va="center", color=colour)
     labels = [style.plain(name, 24) for name in table.index]
     style.label_rows(ax, labels)

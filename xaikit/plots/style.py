@@ -64,12 +64,12 @@ def value_text(value: Any) -> str:
     if pd.isna(value):
         return "missing"
     if isinstance(value, float | np.floating):
-        return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
+        return f"{value:,.0f}" if 1000 <= abs(float(value)) < 1e12 else f"{value:.4g}"
     return str(value).removesuffix(" 00:00:00") if isinstance(value, pd.Timestamp) else str(value)
 
 
 def decimals_for(values: Any) -> str:
-    """Return the format that gives the largest of some numbers three digits, and aligns the rest."""
+    """Return the format that gives the largest of some numbers three digits."""
     largest = np.nanmax(np.abs(values)) or 1.0
     return f",.{int(np.clip(2 - np.floor(np.log10(largest)), 0, 12))}f"
 
@@ -88,10 +88,11 @@ def legend_above(ax: Axes, handles: list[Any], labels: list[str]) -> None:
         handles,
         [plain(label) for label in labels],
         loc="lower left",
-        bbox_to_anchor=(0, 1),
+        bbox_to_anchor=(0, 1.02),
         ncols=min(len(labels), 4 if len(labels) <= 4 else 3),
-        frameon=False,
-        borderaxespad=0.2,
+        edgecolor=PALE,
+        fancybox=False,
+        borderaxespad=0.0,
         columnspacing=1.2,
         handletextpad=0.5,
         fontsize="small",

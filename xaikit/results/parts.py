@@ -105,7 +105,7 @@ class Importances(Result):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Effects(Result, Mapping[Name, pd.DataFrame]):  # type: ignore[misc]
+class Effects(Result, Mapping[Name, pd.DataFrame]):
     """How η moves with each feature: a mapping from the feature to a table.
 
     Parameters

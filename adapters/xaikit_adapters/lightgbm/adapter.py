@@ -14,7 +14,7 @@ from xaikit_adapters.lightgbm.text import ModelText
 
 
 class LightGBMAdapter:
-    """Presents a ``lightgbm.Booster``, or one of its scikit-learn wrappers."""
+    """LightGBM's Booster, its scikit-learn wrappers and its model files."""
 
     def accepts(self, model: Any) -> bool:
         """Tell whether the model is LightGBM's."""

@@ -53,7 +53,8 @@ class ModelText:
 
     def trees(self, factor: float) -> tuple[list[xk.Tree], dict[int, float]]:
         """Return the trees, their leaves scaled by `factor`, and the columns where 0 is missing."""
-        trees, missing_within = [], {}
+        trees = []
+        missing_within: dict[int, float] = {}
         for number, block in enumerate(self.blocks):
             leaf_value = factor * np.eye(self.score_count)[number % self.score_count]
             tree, zero_columns = _read_tree(_fields(block), leaf_value)

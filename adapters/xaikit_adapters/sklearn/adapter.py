@@ -10,7 +10,7 @@ import xaikit as xk
 
 
 class SklearnAdapter:
-    """Presents any fitted estimator with scikit-learn's interface, and Pipelines that end in one."""
+    """Estimators with scikit-learn's interface, and Pipelines that end in one."""
 
     priority = -10
 

@@ -1,4 +1,4 @@
-"""The scale on which each kind of scikit-learn estimator adds up, and the loss that it minimises."""
+"""The scale on which each kind of scikit-learn estimator adds up, and its loss."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -30,7 +30,7 @@ def adapt_estimator(model: Any, X: pd.DataFrame, as_input: Callable[[Any], Any])
     outputs = getattr(model, "n_outputs_", 1)
     if outputs > 1 or np.ndim(getattr(model, "classes_", [0])[0]) > 0:
         raise xk.InputError(
-            f"This {name} predicts several targets; pass a function that returns the one to explain."
+            f"This {name} predicts several targets; pass a function that returns one of them."
         )
     if hasattr(model, "classes_"):
         adapted = _classifier(

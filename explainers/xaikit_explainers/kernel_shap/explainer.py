@@ -19,11 +19,11 @@ Estimated = tuple[xk.Floats, xk.Floats]
 
 @dataclass(frozen=True)
 class KernelSHAP:
-    """Shapley values by kernel regression on v(S): exact if all coalitions fit the budget.
+    """Shapley values by kernel regression on coalitions of features.
 
-    Otherwise coalitions are sampled in complementary pairs, with standard errors. Every feature
-    is kept. If the whole background is unaffordable as well, it is sampled by weight, and the
-    standard errors cover that too.
+    They are exact if all coalitions fit the budget. Otherwise coalitions are sampled in
+    complementary pairs, with standard errors. Every feature is kept. If the whole background is
+    unaffordable as well, it is sampled by weight, and the standard errors cover that too.
 
     Parameters
     ----------

@@ -20,10 +20,11 @@ _MOST_PAIR_COEFFICIENTS = 2500
 
 @dataclass(frozen=True)
 class MID:
-    """Maximum Interpretation Decomposition: main effects and pairs fitted to η by least squares.
+    """Maximum Interpretation Decomposition: a surrogate of main effects and pairs.
 
-    Every term is centred, and a pair is centred along each of its axes, so main effects hold all
-    that they can. The method is that of Asashiba, Kozuma and Iwasawa (arXiv 2506.08338).
+    They are fitted to η by least squares. Every term is centred, and a pair is centred along each
+    of its axes, so main effects hold all that they can.
+    The method is that of Asashiba, Kozuma and Iwasawa (arXiv 2506.08338).
 
     Parameters
     ----------

@@ -1,5 +1,6 @@
 """From the moments to MID's coefficients: smoothed, centred, and unique."""
 
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
@@ -85,14 +86,14 @@ class _Grid:
 
 
 def solve(design: Design, moments: Moments, smoothing: float) -> list[xk.Term]:
-    """Minimise the weighted squared error plus `smoothing` times the roughness, term by term centred."""
+    """Return the centred terms that minimise the squared error plus `smoothing` × roughness."""
     spans = design.spans
     grids = [
         _Grid(axes, moments.mass[span]) for axes, span in zip(design.terms, spans, strict=True)
     ]
     bases = [grid.free_directions() for grid in grids]
     bounds = np.cumsum([0] + [basis.shape[1] for basis in bases])
-    free = [slice(*pair) for pair in zip(bounds[:-1], bounds[1:], strict=True)]
+    free = [slice(*pair) for pair in itertools.pairwise(bounds)]
 
     def reduce(table: xk.Floats) -> xk.Floats:
         reduced = np.empty((bounds[-1], *table.shape[1:]))

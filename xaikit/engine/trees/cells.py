@@ -45,7 +45,7 @@ def merge_cells(forest: Forest, bins: Ints, weights: Floats) -> Cells:
             merged.append((rows[:found].copy(), totals[:found].copy()))
         return merged
 
-    pieces = [(np.arange(count, dtype=np.uint32), shares)]
+    pieces: list[tuple[Ints, Floats]] = [(np.arange(count, dtype=np.uint32), shares)]
     start = np.zeros(forest.tree_count, np.int64)
     stop = np.full(forest.tree_count, count, np.int64)
     parts = in_parallel(merge, thread_blocks(len(small), 16))
@@ -87,11 +87,11 @@ def _cell_codes(nodes: Nodes, tree: int, sizes: Ints) -> tuple[Ints, Ints, float
             low, span, table = nodes.low[node], nodes.span[node], nodes.table[node]
             for row_bin in range(sizes[column]):
                 left = goes_left(np.uint32(row_bin), low, span, table, nodes.tables)  # type: ignore[arg-type]
-                old = 2 * np.int64(codes[position, row_bin]) + left
-                if renamed[old] < 0:
-                    renamed[old] = classes
+                side = 2 * np.int64(codes[position, row_bin]) + left
+                if renamed[side] < 0:
+                    renamed[side] = classes
                     classes += 1
-                codes[position, row_bin] = renamed[old]
+                codes[position, row_bin] = renamed[side]
         for row_bin in range(sizes[column]):
             codes[position, row_bin] *= stride
         stride *= np.uint64(classes)

@@ -56,7 +56,8 @@ class LeafMasks:
 
 
 def _word_counts(forest: Forest, trees: Ints) -> Ints:
-    return -(-forest.per_tree(forest.is_leaf)[trees] // _BITS)
+    leaves: Ints = forest.per_tree(forest.is_leaf)[trees]
+    return -(-leaves // _BITS)
 
 
 @numba.extending.intrinsic  # type: ignore[untyped-decorator]

@@ -64,6 +64,6 @@ class TreeRoute:
         def walk(bins: Ints) -> Floats:
             first, rank = distinct_rows(bins)
             distinct = bins.take(first, axis=1)
-            return add_along_paths(forest.nodes, trees, every_feature, value, distinct)[0, rank]
+            return add_along_paths(forest.nodes, trees, every_feature, value, distinct).take(rank)
 
         return walk
