@@ -148,5 +148,4 @@ def _pile(values: Floats, span: float) -> Floats:
     slot = np.rint(values / span * 150)
     place = pd.Series(slot).groupby(slot).cumcount().to_numpy()
     levels = (place + 1) // 2 * np.where(place % 2, 1, -1)
-    heights: Floats = levels * min(0.4 / max(int(np.abs(levels).max()), 1), 0.08)
-    return heights
+    return levels.astype(np.float64) * min(0.4 / max(int(levels.max()), 1), 0.08)

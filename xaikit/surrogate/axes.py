@@ -1,6 +1,6 @@
 """Axes: how one feature's values pick and weigh the coefficients of a term."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -101,10 +101,14 @@ class Linear(Axis):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Categories(Axis):
-    """A coefficient for each of `levels`, which lie in order if `ordered`."""
+    """A coefficient for each of `levels`, which lie in order if `ordered`.
+
+    Any labels in `merged` share one more coefficient, which follows those.
+    """
 
     levels: pd.Index
     ordered: bool = False
+    merged: pd.Index = field(default_factory=lambda: pd.Index([]))
 
     @classmethod
     def of(cls, feature: Feature, column: pd.Series) -> "Categories":
@@ -120,16 +124,19 @@ class Categories(Axis):
 
     @property
     def _length(self) -> int:
-        return len(self.levels)
+        return len(self.levels) + (len(self.merged) > 0)
 
     @property
     def ordered_size(self) -> int:
         """How many of the first coefficients lie in order, each next to the one before."""
-        return self._length if self.ordered else 0
+        return len(self.levels) if self.ordered else 0
 
     def basis(self, column: pd.Series) -> Basis:
         """Place a column's values on the axis."""
-        return self._indicators(label_codes(column, self.levels), column.isna().to_numpy())
+        position = label_codes(column, self.levels)
+        if len(self.merged):
+            position[label_codes(column, self.merged) >= 0] = len(self.levels)
+        return self._indicators(position, column.isna().to_numpy())
 
 
 @kernel

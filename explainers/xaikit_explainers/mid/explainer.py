@@ -1,21 +1,24 @@
 """The MID explainer."""
 
 import itertools
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import ClassVar
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from numbers import Real
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
 import xaikit as xk
-from xaikit_explainers.mid.design import Design, make_axes
+from xaikit_explainers.mid.knots import LevelAxes, NumericAxes
 from xaikit_explainers.mid.moments import accumulate
-from xaikit_explainers.mid.screening import Pair, fit_together, strongest_pairs
-from xaikit_explainers.mid.solve import solve
+from xaikit_explainers.mid.screening import Pair
+from xaikit_explainers.mid.solve import System
+from xaikit_explainers.mid.tuning import Choice, Rows, Search
 
-MOST_COEFFICIENTS = 10_000
-_MOST_PAIR_COEFFICIENTS = 2500
+_PENALTIES = ("smoothing", "shrinkage", "pair_shrinkage")
+_MOST_LEVELS = 2500  # in all main effects together
 
 
 @dataclass(frozen=True)
@@ -23,27 +26,45 @@ class MID:
     """Maximum Interpretation Decomposition: a surrogate of main effects and pairs.
 
     They are fitted to η by least squares. Every term is centred, and a pair is centred along each
-    of its axes, so main effects hold all that they can.
-    The method is that of Asashiba, Kozuma and Iwasawa (arXiv 2506.08338).
+    of its axes, so main effects hold all that they can. The method is that of Asashiba, Kozuma
+    and Iwasawa (arXiv 2506.08338).
+
+    Settings left at None are chosen on validation rows taken from the problem's data, and the
+    result's ``settings`` hold the choice. Give `interactions`, the knots and `smoothing` to get
+    the same fit as the R package midr.
 
     Parameters
     ----------
     interactions : "auto", "all", None or sequence of pairs of names
-        ``"auto"`` fits all pairs if the data can support them, and else the strongest.
+        ``"auto"`` screens the pairs, and keeps as many of the strongest as help.
     knots, pair_knots : int, optional
-        The most knots of a numeric feature in its main effect, and in a pair. By default they grow
-        with the number of rows.
-    smoothing : float
+        The most knots of a numeric feature in its main effect, and in a pair. Where they are left
+        to be chosen, the rare levels of categories with over 30 are merged too.
+    smoothing : float, optional
         The weight of the roughness penalty along numeric and ordered features.
     basis : {"linear", "constant"}
         Whether numeric effects are piecewise linear, or steps.
+    shrinkage, pair_shrinkage : float, optional
+        Pull each coefficient of a main effect, and of a pair, towards zero as so many rows would.
+        They default to 0 if `smoothing` is given.
+    main_effects : sequence of names, optional
+        The features that get a main effect, and that ``"auto"`` and ``"all"`` pair; by default all.
+    knots_at : mapping, optional
+        Some features' knots, or breaks between steps, for both main effects and pairs.
+    weighted_knots : bool
+        Whether the quantiles that knots lie at are weighted.
     """
 
     interactions: str | Sequence[Sequence[xk.Name]] | None = "auto"
     knots: int | None = None
     pair_knots: int | None = None
-    smoothing: float = 0.001
+    smoothing: float | None = None
     basis: str = "linear"
+    shrinkage: float | None = None
+    pair_shrinkage: float | None = None
+    main_effects: Sequence[xk.Name] | None = None
+    knots_at: Mapping[xk.Name, Sequence[Any]] = field(default_factory=dict)
+    weighted_knots: bool = False
     name: str = "mid"
     first_choice: ClassVar[bool] = True
 
@@ -53,8 +74,10 @@ class MID:
         for setting in ("knots", "pair_knots"):
             if getattr(self, setting) is not None:
                 xk.require_count(setting, getattr(self, setting), least=2)
-        if not 0 <= self.smoothing < np.inf:
-            raise xk.InputError(f"smoothing must be 0 or more, not {self.smoothing!r}.")
+        for setting in _PENALTIES:
+            value = getattr(self, setting)
+            if value is not None and not (isinstance(value, Real) and 0 <= float(value) < np.inf):
+                raise xk.InputError(f"{setting} must be a number of 0 or more, not {value!r}.")
         if isinstance(self.interactions, int | str) and self.interactions not in ("auto", "all"):
             raise xk.InputError(
                 "interactions must be 'auto', 'all', None or a list of pairs of features, "
@@ -64,47 +87,90 @@ class MID:
     def explain(self, problem: xk.Problem, rows: pd.DataFrame) -> xk.Explanation:
         """Fit the surrogate to the model's predictions on the problem's data."""
         data = problem.data.without_zero_weights()
-        X, eta, weights = data.X, problem.engine.predict(data), data.weights / data.weights.mean()
-        knots, pair_knots = self._knot_counts(len(data), len(problem.features))
+        eta, weights = problem.engine.predict(data), data.weights / data.weights.mean()
+        mean = float(np.average(eta, weights=weights))
+        training, terms = Rows(data.X, eta - mean, weights), _Terms(self, problem, data)
+        search = Search(training, terms.mains, terms.pairs, self._given())
+        choice, design, validated_on = search.run(problem.rng("mid"))
+        system = System(design, accumulate(design, *training))
+        fitted = system.solve(choice.penalties, len(design.terms))
 
-        def axes_of(feature: xk.Feature) -> list[xk.Axis]:
-            return make_axes(feature, X[feature.name], (knots, pair_knots), self.basis)
-
-        axes = xk.in_parallel(axes_of, problem.schema.values())
-        mains = [(main,) for main, _ in axes]
-        pairs = self._pairs(problem, {axis.feature: axis for _, axis in axes})
+        pairs = sum(len(term.axes) == 2 for term in fitted)
         notes = []
-        room = min(_MOST_PAIR_COEFFICIENTS, len(data) // 5)
-        if self.interactions == "auto" and not fit_together(pairs, room):
-            residuals = eta - self._fit(Design(mains), X, eta, weights).predict(X)
-            strongest = strongest_pairs(pairs, X, residuals, weights, room)
-            notes.append(f"Fits the {len(strongest)} strongest of {len(pairs):,} pairs.")
-            pairs = strongest
-        surrogate = self._fit(Design([*mains, *pairs]), X, eta, weights)
-        settings = {"knots": knots, "pair_knots": pair_knots, "pairs": len(pairs)}
-        return xk.Explanation(surrogate=surrogate, settings=settings, notes=notes)
+        if pairs < len(terms.pair_names):
+            notes.append(f"Keeps {pairs} of {len(terms.pair_names):,} pairs, the strongest.")
+        for axis, *others in design.terms:
+            if not others and isinstance(axis, xk.Categories) and len(axis.merged):
+                notes.append(f"Merges the {len(axis.merged):,} rarest levels of {axis.feature}.")
+        return xk.Explanation(
+            surrogate=xk.AdditiveSurrogate(mean, tuple(fitted)),
+            settings=_recorded(choice) | {"pairs": pairs, "validation_rows": validated_on},
+            notes=notes,
+        )
 
-    def _knot_counts(self, rows: int, features: int) -> tuple[int, int]:
-        knots = np.clip(min(np.sqrt(rows) / 3, rows / (8 * features), 3000 / features), 3, 100)
-        pair_knots = np.clip(rows**0.25 / 2, 3, 12)
-        return self.knots or int(knots), self.pair_knots or int(pair_knots)
+    def _given(self) -> dict[str, Any]:
+        given = {name: getattr(self, name) for name in ("knots", "pair_knots", *_PENALTIES)}
+        if self.smoothing is not None:
+            given |= {name: given[name] or 0.0 for name in _PENALTIES}
+        given["pair_share"] = None if self.interactions == "auto" else 1.0
+        return {name: value for name, value in given.items() if value is not None}
 
-    def _pairs(self, problem: xk.Problem, axes: dict[xk.Name, xk.Axis]) -> list[Pair]:
-        if isinstance(self.interactions, str):
-            return list(itertools.combinations(axes.values(), 2))
-        named = problem.schema.pairs([] if self.interactions is None else self.interactions)
-        return [(axes[one], axes[other]) for one, other in named]
 
-    def _fit(
-        self, design: Design, X: pd.DataFrame, eta: xk.Floats, weights: xk.Floats
-    ) -> xk.AdditiveSurrogate:
-        if design.size > MOST_COEFFICIENTS:
-            largest = max(design.terms, key=lambda axes: max(axis.size for axis in axes))[0]
-            raise xk.InputError(
-                f"MID would have {design.size:,} coefficients, over its limit of "
-                f"{MOST_COEFFICIENTS:,}; use fewer pairs or knots, or merge levels "
-                f"({largest.feature!r} has {largest.size:,})."
-            )
-        intercept = float(np.average(eta, weights=weights))
-        moments = accumulate(design, X, eta - intercept, weights)
-        return xk.AdditiveSurrogate(intercept, tuple(solve(design, moments, self.smoothing)))
+def _recorded(choice: Choice) -> dict[str, Any]:
+    return {name: value for name, value in choice._asdict().items() if name != "pair_share"}
+
+
+class _Terms:
+    """The terms that the settings ask for, with any number of knots."""
+
+    def __init__(self, mid: MID, problem: xk.Problem, data: xk.Sample) -> None:
+        schema = problem.schema
+        chosen = problem.features if mid.main_effects is None else schema.names(mid.main_effects)
+        self._main_names = list(dict.fromkeys(chosen))
+        if not chosen:
+            raise xk.InputError("main_effects is empty; name at least one feature.")
+        if isinstance(mid.interactions, str):
+            self.pair_names = list(itertools.combinations(self._main_names, 2))
+        else:
+            self.pair_names = schema.pairs([] if mid.interactions is None else mid.interactions)
+
+        def maker(feature: xk.Feature) -> LevelAxes | NumericAxes:
+            column = data.X[feature.name]
+            if feature.levels is not None:
+                return LevelAxes(feature, column, data.weights)
+            return NumericAxes(column, data.weights if mid.weighted_knots else None, mid.basis)
+
+        self._mid = mid
+        self._makers = dict(zip(schema, xk.in_parallel(maker, schema.values()), strict=True))
+        self._fixed = {
+            name: self._at_given_knots(name) for name in schema.names(list(mid.knots_at))
+        }
+        sizes = sorted(m.whole.size for m in self._makers.values() if isinstance(m, LevelAxes))
+        # What is left for each large category, once the smaller ones have had their fill.
+        shares = (_MOST_LEVELS - np.cumsum([0, *sizes])[:-1]) // np.arange(len(sizes), 0, -1)
+        self._most_levels = max(int(shares.max(initial=0)), 30)
+        self.mains, self.pairs = cache(self._mains), cache(self._pairs)
+
+    def _mains(self, knots: int) -> list[tuple[xk.Axis]]:
+        levels = self._most_levels if self._mid.knots is None else None
+        return [(self._axis(name, knots, levels),) for name in self._main_names]
+
+    def _pairs(self, knots: int) -> list[Pair]:
+        levels = 2 * knots if self._mid.pair_knots is None else None
+        axes = {name: self._axis(name, knots, levels) for name in self._makers}
+        return [(axes[one], axes[other]) for one, other in self.pair_names]
+
+    def _axis(self, name: xk.Name, knots: int, levels: int | None) -> xk.Axis:
+        maker = self._makers[name]
+        if isinstance(maker, LevelAxes):
+            return maker.whole if levels is None else maker.merging(levels)
+        return self._fixed.get(name) or maker.with_count(knots)
+
+    def _at_given_knots(self, name: xk.Name) -> xk.Axis:
+        maker = self._makers[name]
+        if isinstance(maker, LevelAxes):
+            raise xk.InputError(f"{name!r} is categorical and has no knots; drop it from knots_at.")
+        knots = np.unique(xk.as_numbers(pd.Series(self._mid.knots_at[name], name=name)))
+        if not np.isfinite(knots).all() or len(knots) < 1 + (self._mid.basis == "linear"):
+            raise xk.InputError(f"knots_at[{name!r}] needs at least two different finite numbers.")
+        return maker.with_knots(knots)

@@ -19,11 +19,22 @@ _ENTRIES_PER_PASS = 2**14
 
 @dataclass(frozen=True)
 class Moments:
-    """XᵀWX, XᵀWy and XᵀW1, the mass of each basis function."""
+    """XᵀWX, XᵀWy and XᵀW1, the mass of each basis function; and Σw, Σwy and Σwy²."""
 
     gram: xk.Floats
     cross: xk.Floats
     mass: xk.Floats
+    weight: float
+    total: float
+    squares: float
+
+    def squared_error(self, intercept: float, coefficients: xk.Floats) -> float:
+        """Return the mean squared error on these rows of a fit of the first so many terms."""
+        used = slice(len(coefficients))
+        slope = self.gram[used, used] @ coefficients
+        slope += 2 * (intercept * self.mass[used] - self.cross[used])
+        around_intercept = self.squares - intercept * (2 * self.total - intercept * self.weight)
+        return float((around_intercept + coefficients @ slope) / self.weight)
 
 
 class _Entries(NamedTuple):
@@ -43,14 +54,15 @@ def accumulate(design: Design, X: pd.DataFrame, y: xk.Floats, weights: xk.Floats
     # Two more columns hold the sums against y and against 1.
     sums = np.zeros((design.size, design.size + 2))
     shares = _share_terms(entries.of_term, xk.thread_count())
-    for chunk in xk.track(xk.blocks(len(X), _VALUES_PER_CHUNK // len(axes))):
+    for chunk in xk.track(xk.blocks(len(X), _VALUES_PER_CHUNK // max(len(axes), 1))):
         first, heights = _place(axes, X.iloc[chunk])
         rows = first, heights, y[chunk].copy(), weights[chunk].copy()
         xk.in_parallel(partial(_add_rows, entries, *rows, sums), shares)
     gram = sums[:, :-2]
     for span in design.spans:
         gram[span.stop :, span] = gram[span, span.stop :].T
-    return Moments(gram, sums[:, -2].copy(), sums[:, -1].copy())
+    powers = (float(np.sum(weights * y**power)) for power in range(3))
+    return Moments(gram, sums[:, -2].copy(), sums[:, -1].copy(), *powers)
 
 
 def _list_entries(design: Design, axes: list[xk.Axis]) -> _Entries:

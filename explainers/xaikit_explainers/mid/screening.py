@@ -11,18 +11,20 @@ from xaikit_explainers.mid.design import cell_count
 Pair = tuple[xk.Axis, xk.Axis]
 
 _MOST_PAIRS = 50
-
-
-def fit_together(pairs: Sequence[Pair], room: int) -> bool:
-    """Tell whether all these pairs can be fitted with so many coefficients."""
-    return len(pairs) <= _MOST_PAIRS and sum(map(cell_count, pairs)) <= room
+_MOST_VISITS = 200_000_000  # pairs times rows
+_FEWEST_ROWS = 10_000
 
 
 def strongest_pairs(
     pairs: Sequence[Pair], X: pd.DataFrame, residuals: xk.Floats, weights: xk.Floats, room: int
 ) -> list[Pair]:
-    """Keep the pairs whose cells best explain the main effects' residuals, while there is room."""
+    """Rank the pairs by how well their cells explain residuals, and keep those with room.
+
+    The rows are in random order, so the first stand for all where there are too many.
+    """
     candidates = [pair for pair in pairs if cell_count(pair) <= room]
+    most = max(_MOST_VISITS // max(len(candidates), 1), _FEWEST_ROWS)
+    X, residuals, weights = X.iloc[:most], residuals[:most], weights[:most]
     nearest = {}
     for axis in {axis for pair in candidates for axis in pair}:
         first, heights = axis.basis(X[axis.feature])
@@ -44,7 +46,7 @@ def strongest_pairs(
         if size <= room and len(chosen) < _MOST_PAIRS:
             chosen.append(position)
             room -= size
-    return [candidates[position] for position in sorted(chosen)]
+    return [candidates[position] for position in chosen]
 
 
 @xk.kernel

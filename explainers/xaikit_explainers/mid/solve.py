@@ -2,11 +2,13 @@
 
 import itertools
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg, sparse
 from scipy.sparse import csgraph
-from scipy.sparse.linalg import spsolve
+from scipy.sparse.linalg import splu
 
 import xaikit as xk
 from xaikit_explainers.mid.design import Design
@@ -42,7 +44,8 @@ class _Grid:
                 links.append((np.concatenate([below, above]), np.concatenate([above, below])))
         return links
 
-    def free_directions(self) -> xk.Floats:
+    @cached_property
+    def directions(self) -> xk.Floats:
         """Span the centred coefficients, orthonormally under Σdβ², with zeros in empty cells."""
         cells = np.flatnonzero(self.filled)
         root = np.sqrt(self.mass[cells])
@@ -59,8 +62,15 @@ class _Grid:
         directions[cells] = np.linalg.svd(constraints)[2][rank:].T / root[:, None]
         return directions
 
-    def roughness(self, directions: xk.Floats) -> xk.Floats:
-        """Return R as a quadratic form in the weights of these directions."""
+    @cached_property
+    def squares(self) -> xk.Floats:
+        """Σβ², as a quadratic form in the weights of the directions."""
+        return self.directions.T @ self.directions
+
+    @cached_property
+    def roughness(self) -> xk.Floats:
+        """R, as a quadratic form in the weights of the directions."""
+        directions = self.directions
         form = np.zeros((directions.shape[1],) * 2)
         for cell, beside in self.neighbours():
             both = self.filled[cell] & self.filled[beside]
@@ -69,47 +79,74 @@ class _Grid:
             form += bends.T @ (self.mass[:, None] * bends)
         return form
 
-    def fill_empty(self, coefficients: xk.Floats) -> xk.Floats:
-        """Make each empty cell the mean of its neighbours; 0 if they lead to no filled cell."""
+    def term(self, weights: xk.Floats) -> xk.Term:
+        """Combine the directions, and give the empty cells their values."""
+        coefficients = self.directions @ weights
+        if self._filling is not None:
+            empty, adjacent, laplacian = self._filling
+            coefficients[empty] = laplacian.solve(adjacent @ coefficients)
+        return xk.Term(self.axes, coefficients.reshape(self.shape))
+
+    @cached_property
+    def _filling(self) -> tuple[xk.Ints, Any, Any] | None:
+        """The equations that make each empty cell the mean of its neighbours, factorised.
+
+        A cell whose neighbours lead to no filled cell stays 0.
+        """
         links = self.neighbours()
         if self.filled.all() or not links:
-            return coefficients
+            return None
         cell, beside = np.concatenate(links, axis=1)
         adjacent = sparse.csr_array((np.ones(len(cell)), (cell, beside)), (len(self.mass),) * 2)
         _, region = csgraph.connected_components(adjacent, directed=False)
         empty = np.flatnonzero(~self.filled & np.isin(region, region[self.filled]))
-        if len(empty):
-            laplacian = sparse.diags_array(adjacent.sum(axis=1)) - adjacent
-            system = laplacian.tocsr()[empty][:, empty]
-            coefficients[empty] = spsolve(system.tocsc(), (adjacent @ coefficients)[empty])
-        return coefficients
+        if len(empty) == 0:
+            return None
+        laplacian = (sparse.diags_array(adjacent.sum(axis=1)) - adjacent).tocsr()
+        return empty, adjacent[empty], splu(laplacian[empty][:, empty].tocsc())
 
 
-def solve(design: Design, moments: Moments, smoothing: float) -> list[xk.Term]:
-    """Return the centred terms that minimise the squared error plus `smoothing` × roughness."""
-    spans = design.spans
-    grids = [
-        _Grid(axes, moments.mass[span]) for axes, span in zip(design.terms, spans, strict=True)
-    ]
-    bases = [grid.free_directions() for grid in grids]
-    bounds = np.cumsum([0] + [basis.shape[1] for basis in bases])
-    free = [slice(*pair) for pair in itertools.pairwise(bounds)]
+class Penalties(NamedTuple):
+    """The weights of the roughness, and of the squared coefficients of main effects and pairs."""
 
-    def reduce(table: xk.Floats) -> xk.Floats:
-        reduced = np.empty((bounds[-1], *table.shape[1:]))
-        for basis, span, part in zip(bases, spans, free, strict=True):
-            reduced[part] = basis.T @ table[span]
-        return reduced
+    smoothing: float
+    shrinkage: float
+    pair_shrinkage: float
 
-    system = reduce(reduce(moments.gram).T)
-    if smoothing > 0:
-        for grid, basis, part in zip(grids, bases, free, strict=True):
-            system[part, part] += smoothing * grid.roughness(basis)
-    solution = _least_norm_solution(system, reduce(moments.cross))
-    return [
-        xk.Term(grid.axes, grid.fill_empty(basis @ solution[part]).reshape(grid.shape))
-        for grid, basis, part in zip(grids, bases, free, strict=True)
-    ]
+
+class System:
+    """The normal equations in centred coordinates, ready to be solved under any penalties."""
+
+    def __init__(self, design: Design, moments: Moments) -> None:
+        self.intercept = moments.total / moments.weight
+        spans = design.spans
+        self._grids = [
+            _Grid(axes, moments.mass[span]) for axes, span in zip(design.terms, spans, strict=True)
+        ]
+        bounds = np.cumsum([0] + [grid.directions.shape[1] for grid in self._grids])
+        self._free = [slice(*pair) for pair in itertools.pairwise(bounds)]
+
+        def reduce(table: xk.Floats) -> xk.Floats:
+            reduced = np.empty((bounds[-1], *table.shape[1:]))
+            for grid, span, part in zip(self._grids, spans, self._free, strict=True):
+                reduced[part] = grid.directions.T @ table[span]
+            return reduced
+
+        self._gram, self._cross = reduce(reduce(moments.gram).T), reduce(moments.cross)
+
+    def solve(self, penalties: Penalties, terms: int) -> list[xk.Term]:
+        """Fit the first so many terms: minimise the squared error plus the penalties."""
+        chosen = list(zip(self._grids, self._free, strict=True))[:terms]
+        used = slice(chosen[-1][1].stop if chosen else 0)
+        system = self._gram[used, used].copy()
+        for grid, part in chosen:
+            shrinkage = penalties.shrinkage if len(grid.axes) == 1 else penalties.pair_shrinkage
+            if penalties.smoothing > 0:
+                system[part, part] += penalties.smoothing * grid.roughness
+            if shrinkage > 0:
+                system[part, part] += shrinkage * grid.squares
+        solution = _least_norm_solution(system, self._cross[used])
+        return [grid.term(solution[part]) for grid, part in chosen]
 
 
 def _least_norm_solution(system: xk.Floats, right: xk.Floats) -> xk.Floats:

@@ -1,0 +1,77 @@
+"""Each feature's axis: knots at its quantiles, or its levels with the rare ones merged."""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pandas as pd
+
+import xaikit as xk
+
+_LARGE_CATEGORY = 30
+
+
+class NumericAxes:
+    """Makes one numeric feature's axis for any number of knots."""
+
+    def __init__(self, column: pd.Series, weights: xk.Floats | None, basis: str) -> None:
+        values = xk.as_numbers(column)
+        finite = np.isfinite(values)
+        self._name, self._has_missing, self._basis = column.name, column.hasnans, basis
+        if weights is None:
+            self._ordered, self._cumulative = np.sort(values[finite]), None
+        else:
+            order = np.argsort(values[finite])
+            self._ordered = values[finite][order]
+            self._cumulative = np.cumsum(weights[finite][order])
+        self.with_count = cache(self._with_count)
+
+    def with_knots(self, knots: xk.Floats) -> xk.Axis:
+        """Return the axis with these knots, which for steps are the breaks."""
+        if self._basis == "linear" and len(knots) > 1:
+            return xk.Linear(feature=self._name, has_missing=self._has_missing, knots=knots)
+        breaks = knots if self._basis == "constant" else knots[:0]
+        return xk.Steps(feature=self._name, has_missing=self._has_missing, breaks=breaks)
+
+    def _with_count(self, count: int) -> xk.Axis:
+        if self._basis == "linear":
+            return self.with_knots(self._quantiles(np.arange(count), count - 1))
+        centres = self._quantiles(2 * np.arange(count) + 1, 2 * count)
+        return self.with_knots((centres[:-1] + centres[1:]) / 2)
+
+    def _quantiles(self, numerators: xk.Ints, denominator: int) -> xk.Floats:
+        """Return the distinct ⌈qn⌉-th smallest values, or their weighted counterparts."""
+        if len(self._ordered) == 0:
+            return self._ordered
+        if self._cumulative is None:
+            # Integer arithmetic keeps ⌈qn⌉ exact.
+            positions = np.maximum(-(-numerators * len(self._ordered) // denominator), 1) - 1
+        else:
+            shares = np.round(self._cumulative / self._cumulative[-1], 12)
+            positions = np.searchsorted(shares, np.round(numerators / denominator, 12))
+        return np.unique(self._ordered[positions])
+
+
+class LevelAxes:
+    """Makes one categorical feature's axis, with every level or with the rare ones merged."""
+
+    def __init__(self, feature: xk.Feature, column: pd.Series, weights: xk.Floats) -> None:
+        self.whole = xk.Categories.of(feature, column)
+        codes = xk.label_codes(column, self.whole.levels) + 1
+        self._rows, self._mass = (
+            np.bincount(codes, amounts, len(self.whole.levels) + 1)[1:]
+            for amounts in (None, weights)
+        )
+        self.merging = cache(self._merging)
+
+    def _merging(self, most: int) -> xk.Categories:
+        """Keep a large category's heaviest levels, and merge the rest with those seen only once."""
+        levels = self.whole.levels
+        if len(levels) <= _LARGE_CATEGORY:
+            return self.whole
+        kept = np.zeros(len(levels), np.bool_)
+        kept[np.argsort(-self._mass, kind="stable")[:most]] = True
+        kept &= self._rows > 1
+        if (~kept).sum() < 2:
+            return self.whole
+        return replace(self.whole, levels=levels[kept], merged=levels[~kept])

@@ -1,0 +1,187 @@
+"""Choosing MID's open settings on validation rows, by walking along one setting after another."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+import xaikit as xk
+from xaikit_explainers.mid.design import Design
+from xaikit_explainers.mid.moments import Moments, accumulate
+from xaikit_explainers.mid.screening import Pair, strongest_pairs
+from xaikit_explainers.mid.solve import Penalties, System
+
+LADDERS: dict[str, Sequence[float]] = {
+    "knots": (2, 4, 7, 12, 25, 50, 100, 200),
+    "pair_knots": (2, 3, 5, 8, 12, 18),
+    "smoothing": (0.0, 0.001, 0.01, 0.1, 1.0, 10.0),
+    "shrinkage": (0.0, 0.01, 0.3, 3.0, 30.0),
+    # Never 0: a pair's nearly empty cells would then take any value, however wild.
+    "pair_shrinkage": (0.03, 0.3, 2.0, 10.0, 50.0, 300.0),
+    "pair_share": (0.03, 0.1, 0.25, 0.5, 1.0),
+}
+_FEWEST_ROWS = 40
+_MOST_ROWS = 100_000
+_MOST_PRODUCTS = 1.5e9  # per pass over the rows
+_MOST_MAIN_COEFFICIENTS = 4000
+_MOST_PAIR_COEFFICIENTS = 2000
+_WORTHWHILE = 0.997  # a step must cut the error to this share of what it was
+_EXACT = 1e-11  # of η's variance
+
+
+class Choice(NamedTuple):
+    """One value of each setting. `pair_share` is how much of the ranked list of pairs is fitted."""
+
+    knots: int
+    pair_knots: int
+    smoothing: float
+    shrinkage: float
+    pair_shrinkage: float
+    pair_share: float
+
+    @property
+    def penalties(self) -> Penalties:
+        """The settings that the solver takes."""
+        return Penalties(self.smoothing, self.shrinkage, self.pair_shrinkage)
+
+
+class Rows(NamedTuple):
+    """Features, the quantity to fit, and weights of mean 1."""
+
+    X: pd.DataFrame
+    y: xk.Floats
+    weights: xk.Floats
+
+    def take(self, positions: xk.Ints) -> "Rows":
+        """Return the rows at these positions."""
+        return Rows(self.X.take(positions), self.y[positions], self.weights[positions])
+
+
+class Search:
+    """Finds the settings with the least error on a fifth of the rows, when fitted to the rest.
+
+    Parameters
+    ----------
+    mains, pairs : callable
+        The main effects, and the candidate pairs, with a number of knots.
+    given : mapping
+        The settings that are not open. Pairs are screened unless ``pair_share`` is among them.
+    """
+
+    def __init__(
+        self,
+        rows: Rows,
+        mains: Callable[[int], list[tuple[xk.Axis]]],
+        pairs: Callable[[int], list[Pair]],
+        given: Mapping[str, Any],
+    ) -> None:
+        self._rows, self._mains, self._pairs, self._given = rows, mains, pairs, given
+        self._errors: dict[Choice, float] = {}
+        self._ranked: dict[int, list[Pair]] = {}
+        self._systems = lru_cache(maxsize=2)(self._system)
+
+    def run(self, rng: np.random.Generator) -> tuple[Choice, Design, int]:
+        """Return the choice, its terms, and how many rows it was validated on."""
+        choice = self._start()
+        has_pairs = bool(self._pairs(choice.pair_knots))
+        needed = LADDERS if has_pairs else ("knots", "smoothing", "shrinkage")
+        if set(needed) <= set(self._given) or len(self._rows.y) < _FEWEST_ROWS:
+            choice = choice._replace(pair_share=self._given.get("pair_share", 0.0))
+            return choice, self._design(choice), 0
+        if "pair_share" in self._given:
+            self._design(choice)  # refuse too many coefficients before any long work
+
+        entries = 2 * self._rows.X.shape[1] + 100
+        count = int(np.clip(_MOST_PRODUCTS / entries**2, 10_000, _MOST_ROWS))
+        order = rng.permutation(len(self._rows.y))[:count]
+        self._validation, self._fit = map(self._rows.take, np.split(order, [len(order) // 5]))
+        self._variance = np.average(self._fit.y**2, weights=self._fit.weights)
+
+        best = choice._replace(pair_share=0.0)
+        best = self._improve(best, "shrinkage", "knots", "smoothing", "shrinkage", "knots")
+        is_optional = "pair_share" not in self._given
+        if has_pairs and not (is_optional and self._is_exact(best)):
+            system, _ = self._systems(best.knots, None)
+            terms = system.solve(best.penalties, len(self._design(best).terms))
+            fit = xk.AdditiveSurrogate(system.intercept, tuple(terms))
+            self._residuals = self._fit.y - fit.predict(self._fit.X)
+            paired = self._improve(
+                best._replace(pair_share=1.0),
+                *("pair_shrinkage", "pair_knots", "pair_shrinkage", "smoothing", "pair_share"),
+            )
+            best = best if is_optional and not self._beats(paired, best) else paired
+        return best, self._design(best), len(self._validation.y)
+
+    def _start(self) -> Choice:
+        rows, features = self._rows.X.shape
+
+        def nearest(setting: str, value: float) -> int:
+            return int(min(LADDERS[setting], key=lambda rung: abs(np.log(rung / value))))
+
+        knots = nearest("knots", min(rows**0.5 / 4, rows / (8 * features), 1500 / features, 100))
+        pair_knots = nearest("pair_knots", min(rows**0.25 / 2, 12))
+        shrinkage = 3.0 if rows >= _FEWEST_ROWS else 0.01
+        return Choice(knots, pair_knots, 0.001, shrinkage, 2.0, 1.0)._replace(**self._given)
+
+    def _improve(self, choice: Choice, *settings: str) -> Choice:
+        """Take each setting in turn up its ladder, or else down, for as long as that pays."""
+        for setting in (name for name in settings if name not in self._given):
+            ladder = LADDERS[setting]
+            rung = ladder.index(getattr(choice, setting))
+            start = choice
+            for path in (ladder[rung + 1 :], ladder[:rung][::-1]):
+                for value in path:
+                    other = choice._replace(**{setting: value})  # type: ignore[arg-type]
+                    if not self._is_affordable(other) or not self._beats(other, choice):
+                        break
+                    choice = other
+                if choice != start:
+                    break
+        return choice
+
+    def _is_affordable(self, choice: Choice) -> bool:
+        mains = sum(axis.size for (axis,) in self._mains(choice.knots))
+        if "knots" not in self._given and mains > _MOST_MAIN_COEFFICIENTS:
+            return False
+        try:
+            self._design(choice)
+        except xk.InputError:
+            return False
+        return True
+
+    def _beats(self, choice: Choice, other: Choice) -> bool:
+        return not self._is_exact(other) and self._error(choice) < _WORTHWHILE * self._error(other)
+
+    def _is_exact(self, choice: Choice) -> bool:
+        return bool(self._error(choice) <= _EXACT * self._variance)
+
+    def _error(self, choice: Choice) -> float:
+        if choice not in self._errors:
+            pair_knots = choice.pair_knots if choice.pair_share else None
+            system, validation = self._systems(choice.knots, pair_knots)
+            terms = system.solve(choice.penalties, len(self._design(choice).terms))
+            coefficients = np.concatenate([[], *(term.coefficients.ravel() for term in terms)])
+            self._errors[choice] = validation.squared_error(system.intercept, coefficients)
+        return self._errors[choice]
+
+    def _system(self, knots: int, pair_knots: int | None) -> tuple[System, Moments]:
+        pairs = [] if pair_knots is None else self._ranked_pairs(pair_knots)
+        design = Design([*self._mains(knots), *pairs])
+        return System(design, accumulate(design, *self._fit)), accumulate(design, *self._validation)
+
+    def _design(self, choice: Choice) -> Design:
+        pairs = self._ranked_pairs(choice.pair_knots) if choice.pair_share else []
+        count = int(np.ceil(choice.pair_share * len(pairs)))
+        return Design([*self._mains(choice.knots), *pairs[:count]])
+
+    def _ranked_pairs(self, knots: int) -> list[Pair]:
+        if "pair_share" in self._given:
+            return self._pairs(knots)
+        if knots not in self._ranked:
+            X, _, weights = self._fit
+            room = min(_MOST_PAIR_COEFFICIENTS, len(X) // 2)
+            candidates = self._pairs(knots)
+            self._ranked[knots] = strongest_pairs(candidates, X, self._residuals, weights, room)
+        return self._ranked[knots]
