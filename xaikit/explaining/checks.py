@@ -23,7 +23,7 @@ class ExplainerError(XaikitError):
 
 def _expect(value: Any, kind: type[Kind], what: str) -> Kind:
     if not isinstance(value, kind):
-        raise ExplainerError(f"{what} must be a {kind.__name__}, not a {type(value).__name__}.")
+        raise ExplainerError(f"{what} must be of type {kind.__name__}, not {type(value).__name__}.")
     return value
 
 

@@ -53,7 +53,8 @@ def label_rows(ax: Axes, labels: list[str]) -> None:
 
 def plain(text: object, most: int = 40) -> str:
     """Shorten text from the user, and keep matplotlib from reading it as mathematics."""
-    words = " ".join(str(text).split())
+    # A control character would make a whole SVG picture unreadable.
+    words = "".join(c if c.isprintable() else "\ufffd" for c in " ".join(str(text).split()))
     if len(words) > most:
         words = words[: most * 2 // 3] + "…" + words[-(most // 3 - 1) :]
     return words.replace("$", r"\$")

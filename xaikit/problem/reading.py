@@ -142,4 +142,7 @@ class Reader:
         if not self.roles.predictions.given:
             return None
         raw: Floats = self.model.raw(self.roles.predictions.numbers(frame, what))
-        return raw - self.roles.offset.numbers(frame, what) if self.model.includes_offset else raw
+        if self.model.includes_offset:
+            raw = raw - self.roles.offset.numbers(frame, what)
+        self.scale.eta(raw[:, None])  # a prediction outside the link's domain is refused here
+        return raw

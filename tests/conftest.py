@@ -1,0 +1,58 @@
+import os
+from pathlib import Path
+
+import lightgbm
+import matplotlib
+import pandas as pd
+import pytest
+from hypothesis import HealthCheck, settings
+
+import xaikit as xk
+import zoo
+
+matplotlib.use("Agg")
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=15,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    from matplotlib import pyplot
+
+    yield
+    pyplot.close("all")
+
+
+@pytest.fixture(scope="session")
+def data_folder():
+    folder = os.environ.get("XAIKIT_DATA")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("XAIKIT_DATA does not name a folder with the public data sets")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def french(data_folder):
+    """The French motor case: its LightGBM, training rows and test rows."""
+    folder = data_folder / "french-motor"
+    model = lightgbm.Booster(model_file=folder / "lightgbm.txt")
+    return model, *(pd.read_parquet(folder / f"{half}.parquet") for half in ("train", "test"))
+
+
+@pytest.fixture(scope="session")
+def problem():
+    """A Poisson LightGBM on simulated policies, with weights and test rows."""
+    model = zoo.case("lightgbm poisson").model
+    return xk.Problem(model, zoo.TRAIN, test=zoo.TEST, target="count", weight="w")
+
+
+@pytest.fixture(scope="session")
+def study(problem):
+    return xk.compare(problem, rows=60)

@@ -1,0 +1,102 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+import xaikit as xk
+import zoo
+from xaikit.cli.app import main
+from xaikit_explainers import Permutation
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """Run the command line in a folder with a model and its data; give status, output, errors."""
+    monkeypatch.chdir(tmp_path)
+    zoo.case("lightgbm poisson").model.save_model("model.txt")
+    zoo.TRAIN.to_parquet("train.parquet")
+    zoo.TEST.to_parquet("test.parquet")
+
+    def command(line):
+        monkeypatch.setattr(sys, "argv", ["xaikit", *line.split()])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        return stopped.value.code, *capsys.readouterr()
+
+    return command
+
+
+def test_compare_gives_what_the_library_gives(run, study, tmp_path):
+    status, printed, progress = run(
+        "compare model.txt train.parquet --test test.parquet --target count --weight w "
+        "--rows 60 --json - -o page.html"
+    )
+    assert status == 0
+    assert json.loads(printed) == json.loads(study.to_json())
+    assert "Explaining with mid" in progress
+    assert "held-out R²" in progress
+    assert "<h2>Effects</h2>" in (tmp_path / "page.html").read_text("utf-8")
+
+
+def test_predictions_stand_in_for_a_model(run):
+    status, printed, _ = run("compare train.parquet --predictions w --link log --features age,zero")
+    assert status == 0
+    assert "pdp does not apply" in printed
+
+
+def test_the_demo_finds_its_planted_interaction(run, tmp_path):
+    status, printed, _ = run("demo --explainers mid,tree_contributions --rows 20")
+    assert status == 0
+    assert "strongest interaction is DriverAge × Power" in printed
+    assert (tmp_path / "review.html").exists()
+
+
+def test_list(run):
+    status, printed, _ = run("list")
+    assert status == 0
+    assert "* mid " in printed
+    assert "  lightgbm " in printed
+
+
+def test_a_failing_explainer_is_reported_and_the_rest_is_written(run, monkeypatch, tmp_path):
+    monkeypatch.setattr(Permutation, "explain", lambda *_: 1 / 0)
+    status, _, errors = run("compare model.txt train.parquet --explainers pdp,permutation --json j")
+    assert status == 1
+    assert "permutation failed: ZeroDivisionError" in errors
+    assert list(json.loads((tmp_path / "j").read_text("utf-8"))["methods"]) == ["pdp"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("model.txt train.parquet --target Count", "did you mean 'count'?"),
+        ("model.txt train.parquet --weight zero", "is negative"),
+        ("model.txt train.parquet --explainers shapp", "no explainer called 'shapp'"),
+        ("model.txt empty.parquet", "no rows in data"),
+        ("model.txt twice.csv", "More than one column of data is called 'age'"),
+        ("model.txt absent.parquet", "no data file"),
+        ("model.txt model.txt", "Cannot tell how to read"),
+        ("train.parquet train.parquet", "not a model file"),
+        ("cut.txt train.parquet", "cut short"),
+        ("train.parquet --predictions zero --link log", "log link needs predictions above 0"),
+        ("train.parquet", "Give a model file and a data file"),
+        ("model.txt train.parquet -o train.parquet", "would be overwritten"),
+        ("model.txt train.parquet -o nowhere/page.html", "Cannot write in 'nowhere'"),
+    ],
+)
+def test_bad_input_gets_one_line_and_status_2(run, tmp_path, arguments, message):
+    zoo.TRAIN.head(0).to_parquet("empty.parquet")
+    zoo.TRAIN[[*zoo.FEATURES, "age"]].to_csv("twice.csv", index=False)
+    (tmp_path / "cut.txt").write_bytes((tmp_path / "model.txt").read_bytes()[:3000])
+    status, printed, errors = run(f"compare -q {arguments}")
+    assert (status, printed, errors.count("\n")) == (2, "", 1)
+    assert message in errors
+
+
+def test_import_and_help_load_nothing_heavy():
+    command = [sys.executable, "-X", "importtime", "-m", xk.__name__, "--help"]
+    finished = subprocess.run(command, capture_output=True, text=True, check=True)
+    loaded = {line.rpartition("|")[2].strip() for line in finished.stderr.splitlines()}
+    assert "typer" in loaded
+    assert not loaded & {"numba", "matplotlib", "lightgbm", "sklearn", "pandas"}

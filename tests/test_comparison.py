@@ -1,0 +1,111 @@
+import json
+import os
+import subprocess
+import sys
+from importlib.metadata import EntryPoint
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+
+import xaikit as xk
+import zoo
+from xaikit import plugins
+from xaikit_explainers import MID, PDP
+
+
+def test_runs_the_six_first_choices(study):
+    six = {"mid", "ebm", "kernel_shap", "pdp", "permutation", "tree_contributions"}
+    assert set(study) == set(study.cost.index) == set(study.importances) == six
+    assert set(study.fidelity.index) == {"mid", "ebm"}
+    assert study.fidelity["r2"]["mid"] == study["mid"].fidelity["r2"]["test"]
+
+
+def test_the_distance_follows_its_definition(study):
+    a, b = (study[name].attributions for name in ("pdp", "mid"))
+
+    def mean_square(table):
+        return np.average((table**2).sum(axis=1), weights=a.weights)
+
+    size = (mean_square(a.values) + mean_square(b.values)) / 2
+    expected = np.sqrt(mean_square(a.values - b.values) / size)
+    assert study.agreement.loc["pdp", "mid"] == pytest.approx(expected)
+
+
+def test_losses_are_rooted_before_shares_and_ranks_are_kendalls(study):
+    roots = study["permutation"].importances.values.clip(lower=0) ** 0.5
+    assert_allclose(study.importances["permutation"][roots.index], roots / roots.sum())
+    expected = stats.kendalltau(roots, study["pdp"].importances.values).statistic
+    assert study.rank_agreement.loc["permutation", "pdp"] == pytest.approx(expected)
+
+
+def test_on_an_additive_model_the_methods_agree():
+    problem = xk.Problem(
+        lambda X: 0.1 * X["age"] + X["zero"] + (X["region"] == "east"),
+        zoo.TRAIN,
+        test=zoo.TRAIN[:50],
+        features=["age", "zero", "region"],
+        weight="w",
+    )
+    study = xk.compare(problem, ["mid", "pdp", "kernel_shap", PDP(grid_size=3)])
+    assert list(study) == ["mid", "pdp", "kernel_shap", "pdp_2"]
+    assert_allclose(study.agreement, 0, atol=1e-9)
+    for table in study.effects.values():
+        assert_allclose(table[["mid", "pdp_2"]], table[["pdp", "pdp"]], atol=1e-9)
+    assert any("all 4 methods agree" in finding for finding in study.findings)
+
+
+def test_without_test_rows_a_fifth_is_held_out_and_permutation_is_label_free():
+    study = xk.compare(
+        zoo.case("lightgbm poisson").problem(target="count"), [MID(None), "permutation"]
+    )
+    assert study["mid"].fidelity["rows"].tolist() == [480, 120]
+    assert study["permutation"].importances.kind == "prediction change"
+    assert study.provenance.background.startswith("600 rows")
+
+
+def test_a_failing_explainer_costs_only_its_own_column(problem):
+    class Broken:
+        name = "broken"
+
+        def explain(self, problem, rows):
+            return 1 / 0
+
+    study = xk.compare(problem, [Broken(), "pdp"])
+    assert list(study) == ["pdp"]
+    assert study.failures == {"broken": "ZeroDivisionError: division by zero"}
+
+
+@pytest.mark.parametrize(
+    ("aspect", "options", "rows"),
+    [("scale", {"link": "identity"}, 5), ("background", {"weight": "w"}, 5), ("rows", {}, 6)],
+)
+def test_unlike_results_refuse_to_be_compared(aspect, options, rows):
+    case = zoo.case("lightgbm poisson")
+    one = xk.explain(case.problem(), "pdp", 5)
+    with pytest.raises(xk.InputError, match=f"differ in {aspect}"):
+        xk.Comparison([one, xk.explain(case.problem(**options), "pdp", rows)])
+
+
+def test_a_plugin_that_cannot_load_is_reported_and_breaks_nothing(problem, monkeypatch):
+    claim = EntryPoint("lost", "no_such_module:Lost", "xaikit.explainers")
+    known = {
+        "lost": plugins.Plugin("lost", (claim,)),
+        "pdp": plugins.installed("explainers")["pdp"],
+    }
+    monkeypatch.setattr(plugins, "installed", lambda group: known)
+    study = xk.compare(problem)
+    assert list(study) == ["pdp"]
+    assert "'lost' failed to load" in study.skipped["lost"]
+
+
+def test_one_seed_gives_one_result_whatever_the_threads(study):
+    script = (
+        "import xaikit as xk, zoo;"
+        "problem = zoo.case('lightgbm poisson').problem(test=zoo.TEST, target='count', weight='w');"
+        "print(xk.compare(problem, rows=60).to_json())"
+    )
+    settings = {"NUMBA_NUM_THREADS": "1", "PYTHONPATH": zoo.__file__.removesuffix("zoo.py")}
+    printed = subprocess.check_output([sys.executable, "-c", script], env=os.environ | settings)
+    assert json.loads(printed) == json.loads(study.to_json())

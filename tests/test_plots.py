@@ -1,0 +1,78 @@
+import base64
+import re
+from xml.etree import ElementTree
+
+import matplotlib
+import numpy as np
+import pytest
+from matplotlib import pyplot
+from matplotlib.figure import Figure
+from numpy.testing import assert_allclose
+
+import xaikit as xk
+import zoo
+
+CHARTS = {
+    "importances": lambda study, ax: study.plot.importances(ax=ax),
+    "effects": lambda study, ax: study.plot.effects("annual km", ax=ax),
+    "agreement": lambda study, ax: study.plot.agreement(ax=ax),
+    "bars": lambda study, ax: study["permutation"].plot.importances(ax=ax),
+    "ice": lambda study, ax: study["pdp"].plot.effects("region", ice=True, ax=ax),
+    "waterfall": lambda study, ax: study["mid"].plot.waterfall(row=0, ax=ax),
+    "beeswarm": lambda study, ax: study["mid"].plot.beeswarm(ax=ax),
+}
+
+
+@pytest.mark.parametrize("name", CHARTS)
+def test_draws_on_the_given_axes_and_touches_nothing_else(study, name):
+    settings, ax = dict(matplotlib.rcParams), Figure().add_subplot()
+    assert CHARTS[name](study, ax) is ax
+    assert ax.has_data()
+    assert not pyplot.get_fignums()
+    assert dict(matplotlib.rcParams) == settings
+
+
+@pytest.mark.parametrize("name", ["kernel_shap", "pdp", "mid"])
+def test_a_waterfall_runs_from_the_base_to_the_prediction(study, name):
+    bars = study[name].plot.waterfall(row=3, top=2).patches
+    assert len(bars) == 3 + (name != "kernel_shap")
+    assert bars[0].get_x() == pytest.approx(study[name].attributions.base)
+    end = bars[-1].get_x() + bars[-1].get_width()
+    assert end == pytest.approx(study.context.prediction.iloc[3])
+
+
+def test_an_effect_chart_shows_the_tables_numbers(study):
+    table, ax = study["pdp"].effects["age"], study["pdp"].plot.effects("age")
+    line = max(ax.lines, key=lambda line: len(line.get_xdata()))
+    assert_allclose(line.get_xydata(), table[["value", "effect"]])
+
+
+def test_a_missing_part_is_named(study):
+    with pytest.raises(xk.InputError, match="permutation has no attributions"):
+        study["permutation"].plot.waterfall()
+
+
+def texts_in_pictures(page):
+    pictures = re.findall(r'src="data:image/svg\+xml;base64,([^"]+)"', page)
+    trees = (ElementTree.fromstring(base64.b64decode(picture)) for picture in pictures)
+    return {"".join(text.itertext()) for tree in trees for text in tree.iterfind(".//{*}text")}
+
+
+def test_the_page_is_self_contained_and_holds_the_results(study, tmp_path):
+    page = study.to_html(tmp_path / "page.html").read_text("utf-8")
+    assert all(
+        link.startswith(("data:", "#")) for link in re.findall(r'(?:src|href)="(.*?)"', page)
+    )
+    assert f"{study.fidelity['r2']['mid']:.4f}" in page
+    assert {*zoo.FEATURES, *study, "Île"} <= texts_in_pictures(page)
+
+
+def test_users_text_stays_text(tmp_path):
+    names = ["<script>x</script>", "$a_{b$", "_hidden", "年齢"]
+    data = zoo.TRAIN[["age", "zero", "start", "lapsed"]].set_axis(names, axis=1)
+    data["年齢"] = np.where(data["年齢"] == "yes", "$1 & $2", "<b>\x01")
+    problem = xk.Problem(lambda X: X.iloc[:, 0] * X.iloc[:, 1], data, name="<i>{{ 7 * 7 }}")
+    page = xk.compare(problem, ["pdp", "mid"], 9).to_html(tmp_path / "page.html").read_text("utf-8")
+    assert not re.search("<script|<i>|<b>", page)
+    assert "&lt;i&gt;{{ 7 * 7 }}" in page
+    assert {*names, "$1 & $2"} <= texts_in_pictures(page)

@@ -1,0 +1,118 @@
+"""Every model's fast route and black-box route against brute force on its own predictions."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+
+import brute
+import xaikit as xk
+import zoo
+
+every_model = pytest.mark.parametrize("name", zoo.BUILDERS)
+
+
+def awkward_rows(case, seed, count):
+    """Draw rows at the midpoints where trees split, a float either side, missing and unseen."""
+    rng = np.random.default_rng(seed)
+    rows = zoo.TEST[case.features].sample(count, random_state=rng).reset_index(drop=True)
+    for name in {"annual km", "zero"} & set(rows):
+        values = np.unique(zoo.TRAIN[name].dropna())
+        places = rng.choice(np.r_[values, (values[1:] + values[:-1]) / 2, [0.0] * 30], count)
+        steps = [np.nextafter(places, direction) for direction in (-np.inf, places, np.inf)]
+        steps += [np.nextafter(np.float32(places), np.float32(end)) for end in (-np.inf, np.inf)]
+        moved = np.choose(rng.integers(len(steps), size=count), steps)
+        rows[name] = np.where(rows[name].isna(), np.nan, moved)
+    return rows
+
+
+@every_model
+def test_route_and_link_are_as_documented(name):
+    case = zoo.case(name)
+    problem = case.problem()
+    assert (problem.engine.route, problem.link.name) == (case.route, case.link)
+    assert (problem.engine.route_reason is None) == (case.route != "blackbox")
+
+
+@every_model
+@settings(max_examples=3)
+@given(seed=st.integers(0, 2**32))
+def test_both_routes_give_the_models_own_values(name, seed):
+    case = zoo.case(name)
+    rows = awkward_rows(case, seed, 150)
+    background = awkward_rows(case, seed + 1, 12).assign(w=np.arange(1.0, 13))
+    masks = brute.all_masks(len(case.features))
+    expected = brute.coalition_values(
+        case.eta, rows[:4], background[case.features], background["w"], masks
+    )
+    close = {"atol": case.tolerance, "rtol": 0}
+    for engine in ("auto", "blackbox"):
+        found = case.problem(weight="w", background=background, engine=engine).engine
+        assert_allclose(found.predict(rows), case.eta(rows), **close)
+        assert_allclose(found.coalition_values(rows[:4], masks), expected, **close)
+        assert_allclose(found.coalition_values(rows[:4], masks[1:2]), expected[:, 1:2], **close)
+        assert_allclose(found.base, expected[0, 0], **close)
+
+
+@every_model
+def test_an_unseen_category_is_treated_as_the_model_treats_it(name):
+    case = zoo.case(name)
+    if "region" not in case.features:
+        return
+    rows = zoo.TEST[case.features].head(20).copy()
+    rows["region"] = rows["region"].cat.add_categories("abroad")
+    rows.loc[::3, "region"] = "abroad"
+    assert_allclose(case.problem().engine.predict(rows), case.eta(rows), atol=case.tolerance)
+
+
+def test_a_large_background_is_used_whole():
+    case, background = zoo.case("lightgbm poisson"), zoo.policies(6000, 2)
+    rows, masks = zoo.TEST[zoo.FEATURES].head(2), brute.all_masks(5)
+    expected = brute.coalition_values(
+        case.eta, rows, background[zoo.FEATURES], background["w"], masks
+    )
+    engine = case.problem(weight="w", background=background).engine
+    assert_allclose(engine.coalition_values(rows, masks), expected, atol=1e-12)
+    assert_allclose(engine.coalition_values(rows, masks[[3]]), expected[:, [3]], atol=1e-12)
+
+
+def test_permuted_takes_features_from_the_donors(problem):
+    rows, donors = zoo.TEST[zoo.FEATURES], np.arange(200)[::-1]
+    moved = {name: zoo.TRAIN[name].take(donors).array for name in ("age", "region")}
+    expected = np.log(problem.model.predict(rows.assign(**moved)))
+    assert_allclose(problem.engine.permuted(rows, ["age", "region"], donors), expected)
+
+
+def test_misread_trees_fall_back_to_the_black_box_and_say_why(monkeypatch):
+    monkeypatch.setattr(xk, "float32_thresholds", lambda thresholds: thresholds)
+    case = zoo.case("tree")
+    engine = case.problem().engine
+    assert engine.route == "blackbox"
+    assert "miss the model's own predictions" in engine.route_reason
+    assert_allclose(engine.predict(zoo.TEST), case.eta(zoo.TEST[case.features]))
+
+
+@given(st.floats(-1e30, 1e30), st.integers(-2, 2))
+def test_moved_thresholds_split_doubles_as_float32_would(threshold, steps):
+    (moved,) = xk.float32_thresholds(np.array([threshold]))
+    value = moved
+    for _ in range(abs(steps)):
+        value = np.nextafter(value, steps * np.inf)
+    assert (value <= moved) == (np.float64(np.float32(value)) <= threshold)
+
+
+def test_the_black_box_is_called_in_capped_batches_and_once_per_distinct_row():
+    sizes = []
+
+    def model(X):
+        sizes.append(len(X))
+        return X["a"] * X["b"]
+
+    data = pd.DataFrame({"a": np.arange(300_000) % 150_000, "b": 2.0})
+    engine = xk.Problem(model, data).engine
+    sizes.clear()
+    assert_allclose(engine.predict(data), data["a"] * 2)
+    assert sum(sizes) == 150_000
+    assert max(sizes) <= 2**17
