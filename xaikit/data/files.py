@@ -50,7 +50,7 @@ def _read_text(path: Path) -> pd.DataFrame:
         parse_options=arrow_csv.ParseOptions(delimiter=separator, newlines_in_values=True),
     )
     table.validate(full=True)
-    frame: pd.DataFrame = table.to_pandas()
+    frame: pd.DataFrame = table.to_pandas(date_as_object=False)
     frame = frame.mask(frame.eq("")).dropna(how="all")
     frame = frame.loc[:, (frame.columns != "") | frame.notna().any().to_numpy()]
     for name, column in frame.items():

@@ -191,7 +191,9 @@ def _lay_out_numbers(ax: Axes, feature: Name, table: pd.DataFrame) -> _Layout:
         ax.xaxis.set_major_locator(locator)
         ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
     else:
-        ax.locator_params(axis="x", nbins=6, integer=bool((x[present] % 1 == 0).all()))
+        is_long = max(abs(low), abs(high)) >= 1e5
+        ax.locator_params(axis="x", nbins=4 if is_long else 6, integer=not (x[present] % 1).any())
+        ax.ticklabel_format(axis="x", useOffset=False, scilimits=(-5, 10))
     widths = np.full(len(mass), width)
     if not present.all():
         x[~present] = high + 0.17 * (high - low) + width

@@ -65,7 +65,7 @@ def value_text(value: Any) -> str:
     if pd.isna(value):
         return "missing"
     if isinstance(value, float | np.floating):
-        return f"{value:,.0f}" if 1000 <= abs(float(value)) < 1e12 else f"{value:.4g}"
+        return f"{value:,.0f}" if 1000 <= abs(float(value)) < 1e12 else f"{value:z.4g}"
     return str(value).removesuffix(" 00:00:00") if isinstance(value, pd.Timestamp) else str(value)
 
 
