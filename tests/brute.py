@@ -26,13 +26,27 @@ def coalition_values(eta, rows, background, weights, masks):
 
 
 def shapley(eta, rows, background, weights=None):
-    """Return Shapley values, as weighted means of each feature's marginal contributions."""
-    p = rows.shape[1]
-    masks = all_masks(p)
-    values = coalition_values(eta, rows, background, weights, masks)
-    result = np.zeros(rows.shape)
-    for number, mask in enumerate(masks):
+    return shapley_of(coalition_values(eta, rows, background, weights, all_masks(rows.shape[1])))
+
+
+def shapley_of(values):
+    """Return the weighted mean of each feature's marginal contributions to `all_masks`."""
+    p = values.shape[1].bit_length() - 1
+    result = np.zeros((len(values), p))
+    for number, mask in enumerate(all_masks(p)):
         for j in np.flatnonzero(~mask):
             gain = values[:, number + 2 ** (p - 1 - j)] - values[:, number]
             result[:, j] += gain / (p * math.comb(p - 1, mask.sum()))
+    return result
+
+
+def interactions_of(values):
+    """Return the weighted mean of each pair's second differences."""
+    p = values.shape[1].bit_length() - 1
+    result = np.zeros((len(values), p, p))
+    for number, mask in enumerate(all_masks(p)):
+        for i, j in itertools.permutations(np.flatnonzero(~mask), 2):
+            one, other = 2 ** (p - 1 - i), 2 ** (p - 1 - j)
+            gain = values[:, number + np.array([one + other, one, other, 0])] @ [1, -1, -1, 1]
+            result[:, i, j] += gain / ((p - 1) * math.comb(p - 2, mask.sum()))
     return result

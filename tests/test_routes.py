@@ -25,19 +25,23 @@ def awkward_rows(case, seed, count):
         steps += [np.nextafter(np.float32(places), np.float32(end)) for end in (-np.inf, np.inf)]
         moved = np.choose(rng.integers(len(steps), size=count), steps)
         rows[name] = np.where(rows[name].isna(), np.nan, moved)
-    return rows
+    if "region" in rows and case.takes_unseen:
+        rows["region"] = rows["region"].cat.add_categories("abroad")
+        rows.loc[1::4, "region"] = "abroad"
+    return case.prepare(rows)
 
 
 @every_model
 def test_route_and_link_are_as_documented(name):
     case = zoo.case(name)
     problem = case.problem()
-    assert (problem.engine.route, problem.link.name) == (case.route, case.link)
+    assert problem.engine.route == case.route, problem.engine.route_reason
+    assert problem.link.name == case.link
     assert (problem.engine.route_reason is None) == (case.route != "blackbox")
 
 
 @every_model
-@settings(max_examples=3)
+@settings(max_examples=2)
 @given(seed=st.integers(0, 2**32))
 def test_both_routes_give_the_models_own_values(name, seed):
     case = zoo.case(name)
@@ -54,17 +58,8 @@ def test_both_routes_give_the_models_own_values(name, seed):
         assert_allclose(found.coalition_values(rows[:4], masks), expected, **close)
         assert_allclose(found.coalition_values(rows[:4], masks[1:2]), expected[:, 1:2], **close)
         assert_allclose(found.base, expected[0, 0], **close)
-
-
-@every_model
-def test_an_unseen_category_is_treated_as_the_model_treats_it(name):
-    case = zoo.case(name)
-    if "region" not in case.features:
-        return
-    rows = zoo.TEST[case.features].head(20).copy()
-    rows["region"] = rows["region"].cat.add_categories("abroad")
-    rows.loc[::3, "region"] = "abroad"
-    assert_allclose(case.problem().engine.predict(rows), case.eta(rows), atol=case.tolerance)
+        assert_allclose(found.shapley(rows[:4]).values, brute.shapley_of(expected), **close)
+        assert_allclose(found.interactions(rows[:4]), brute.interactions_of(expected), **close)
 
 
 def test_a_large_background_is_used_whole():

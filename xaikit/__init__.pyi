@@ -19,10 +19,15 @@ from .engine.adapters import Adapter as Adapter
 from .engine.adapters import adapter_for as adapter_for
 from .engine.adapters import comes_from as comes_from
 from .engine.calling import as_scores as as_scores
+from .engine.calling import call_model as call_model
 from .engine.calling import try_model as try_model
 from .engine.engine import Engine as Engine
 from .engine.links import Link as Link
 from .engine.links import as_link as as_link
+from .engine.shapley.controls import mean_adding_up as mean_adding_up
+from .engine.shapley.estimate import ShapleyValues as ShapleyValues
+from .engine.terms.model import TermModel as TermModel
+from .engine.terms.sums import Terms as Terms
 from .engine.trees.ensemble import Trees as Trees
 from .engine.trees.model import Tree as Tree
 from .engine.trees.model import TreeModel as TreeModel
@@ -41,6 +46,7 @@ from .metrics.losses import LOG_LOSS_EPSILON as LOG_LOSS_EPSILON
 from .metrics.losses import Loss as Loss
 from .metrics.losses import as_loss as as_loss
 from .metrics.weighted import Estimate as Estimate
+from .plugins import require_package as require_package
 from .problem.problem import Problem as Problem
 from .progress import track as track
 from .results.explanation import Explanation as Explanation
@@ -57,4 +63,6 @@ from .surrogate.axes import Axis as Axis
 from .surrogate.axes import Basis as Basis
 from .surrogate.axes import Categories as Categories
 from .surrogate.axes import Linear as Linear
+from .surrogate.axes import Slope as Slope
+from .surrogate.axes import Spline as Spline
 from .surrogate.axes import Steps as Steps

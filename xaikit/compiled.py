@@ -5,6 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar, cast
 
 import numba
+import numba.extending
+import numpy as np
+
+from xaikit.aliases import Floats
 
 Kernel = TypeVar("Kernel", bound=Callable[..., Any])
 Item = TypeVar("Item")
@@ -42,3 +46,32 @@ def blocks(count: int, size: int) -> list[slice]:
 def thread_blocks(count: int, most: int) -> list[slice]:
     """Cut ``range(count)`` into slices of at most `most`, enough to occupy every thread."""
     return blocks(count, min(most, -(-count // thread_count())))
+
+
+@kernel
+def count_below(edges: Floats, value: float) -> int:
+    """Count the sorted edges that are less than a value, by bisection without branches."""
+    if len(edges) == 0:
+        return 0
+    start, width = 0, len(edges)
+    while width > 1:
+        half = width >> 1
+        start += half * (edges[np.uint64(start + half - 1)] < value)
+        width -= half
+    return int(start + (edges[np.uint64(start)] < value))
+
+
+@numba.extending.intrinsic  # type: ignore[untyped-decorator]
+def trailing_zeros(_typing_context: Any, word: Any) -> Any:
+    """Return the position of a word's lowest set bit, or its width if it is 0. For kernels only."""
+
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], context.get_constant(numba.types.boolean, False))
+
+    return word(word), generate
+
+
+@numba.extending.intrinsic  # type: ignore[untyped-decorator]
+def count_bits(_typing_context: Any, word: Any) -> Any:
+    """Return how many of a word's bits are set. For kernels only."""
+    return word(word), lambda _context, builder, _signature, arguments: builder.ctpop(arguments[0])

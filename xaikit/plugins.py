@@ -1,5 +1,6 @@
 """Finding explainers and adapters by their entry points."""
 
+import importlib
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
@@ -54,6 +55,17 @@ def load_all(group: str) -> tuple[dict[str, Any], dict[str, str]]:
         except InputError as error:
             broken[name] = str(error)
     return working, broken
+
+
+def require_package(name: str, extra: str | None = None) -> Any:
+    """Import an optional package, or raise `InputError` with the command that installs it."""
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"This needs {name}; install xaikit with its {extra or name} extra, or run: "
+            f"pip install {name}"
+        ) from error
 
 
 def load_explainer(name: str) -> Any:

@@ -2,7 +2,8 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Any, ClassVar
 
 import numpy as np
@@ -70,6 +71,7 @@ class EBM:
             if feature.levels is not None
         }
         columns = [_column(data.X[name], categories.get(name)) for name in problem.features]
+        coded = pd.DataFrame(dict(enumerate(columns)))
         settings = {
             **_NOISE_FREE,
             "interactions": self._interactions(problem),
@@ -86,14 +88,16 @@ class EBM:
         spread = np.sqrt(np.average((eta - centre) ** 2, weights=weights)) or 1.0
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Missing values detected")  # about its own plots
-            ebm.fit(pd.DataFrame(dict(enumerate(columns))), (eta - centre) / spread, weights)
+            ebm.fit(coded, (eta - centre) / spread, weights)
 
-        terms = _read_terms(ebm, data.X, categories, spread)
+        read = xk.adapter_for(ebm).adapt(ebm, coded).terms
+        assert read is not None
+        terms = _in_features(read().scores[0].components, coded, data.X, categories, spread)
         surrogate = xk.AdditiveSurrogate(centre + spread * ebm.intercept_, terms)
         notes = []
         pairs, possible = len(terms) - len(columns), len(columns) * (len(columns) - 1) // 2
         if self.interactions == "auto" and pairs < possible:
-            notes.append(f"Fits the {pairs} strongest of {possible:,} pairs.")
+            notes.append(f"Keeps {pairs} of {possible:,} pairs, the strongest.")
         resolved = {"bins": ebm.max_bins, "pair_bins": ebm.max_interaction_bins, "pairs": pairs}
         return xk.Explanation(surrogate=surrogate, settings=resolved, notes=notes)
 
@@ -120,30 +124,27 @@ def _column(column: pd.Series, axis: xk.Categories | None) -> Any:
     return pd.Categorical.from_codes(codes, pd.RangeIndex(len(axis.levels)).astype(str))
 
 
-def _read_terms(
-    ebm: Any, X: pd.DataFrame, categories: dict[xk.Name, xk.Categories], factor: float
+def _in_features(
+    terms: Sequence[xk.Term],
+    coded: pd.DataFrame,
+    X: pd.DataFrame,
+    categories: dict[xk.Name, xk.Categories],
+    factor: float,
 ) -> tuple[xk.Term, ...]:
-    """Turn interpret's tables into terms. Its bin 0 is missing, and its last is unseen."""
-    axes: dict[tuple[int, int], tuple[xk.Axis, list[int]]] = {}
+    """Restate terms in the coded columns as terms in the features' own names and labels."""
 
-    def axis_and_bins(position: int, order: int) -> tuple[xk.Axis, list[int]]:
-        name, levels = X.columns[position], ebm.bins_[position]
-        cuts = levels[min(order, len(levels)) - 1]
+    @cache
+    def restated(axis: xk.Axis) -> tuple[xk.Axis, xk.Ints]:
+        name = X.columns[list(coded).index(axis.feature)]
         if name not in categories:
-            axis: xk.Axis = xk.Steps(feature=name, has_missing=X[name].hasnans, breaks=cuts)
-            bins = list(range(1, len(cuts) + 2))
-        else:
-            axis, codes = categories[name], range(len(categories[name].levels))
-            if isinstance(cuts, dict):
-                bins = [cuts[str(code)] for code in codes]
-            else:
-                bins = (1 + np.searchsorted(cuts, codes, side="right")).tolist()
-        return axis, bins + [0] * axis.has_missing
+            own = replace(axis, feature=name, has_missing=X[name].hasnans)
+            return own, np.arange(own.size)
+        levels = categories[name]
+        labels = pd.Series([*levels.levels, None][: levels.size], dtype=object)
+        return levels, axis.basis(pd.Series(_column(labels, levels))).first
 
-    terms = []
-    for positions, scores in zip(ebm.term_features_, ebm.term_scores_, strict=True):
-        keys = [(position, len(positions)) for position in positions]
-        axes |= {key: axis_and_bins(*key) for key in keys if key not in axes}
-        own_axes, bins = zip(*(axes[key] for key in keys), strict=True)
-        terms.append(xk.Term(own_axes, factor * scores[np.ix_(*bins)]))
-    return tuple(terms)
+    def term(old: xk.Term) -> xk.Term:
+        axes, places = zip(*map(restated, old.axes), strict=True)
+        return xk.Term(axes, factor * old.coefficients[np.ix_(*places)])
+
+    return tuple(map(term, terms))

@@ -51,18 +51,19 @@ class PDP:
         engine = problem.engine
         for_curves = _Dependence(problem, self.budget)
         for_rows = _Dependence(problem, max(self.budget // len(problem.features), _FEWEST_DONORS))
-        shown = rows.iloc[np.sort(problem.rng("ice").permutation(len(rows))[: self.ice])]
+        explained = problem.rows(rows)
+        shown = explained.take(np.sort(problem.rng("ice").permutation(len(rows))[: self.ice]))
+        grids = {n: problem.grid(n, self.grid.get(n, self.grid_size)) for n in problem.features}
+        points = problem.grid_rows(grids)
         values, stderr = np.empty((2, *rows.shape))
         tables, ice = {}, {}
         for position, name in enumerate(xk.track(problem.features)):
-            grid = problem.grid(name, self.grid.get(name, self.grid_size))
-            code = pd.factorize(rows[name], use_na_sentinel=False)[0]
-            tables[name] = for_curves.effect(name, grid)
-            change, error = for_rows.change(name, rows[name].take(_first_of_each(code)))
-            values[:, position], stderr[:, position] = change[code], error[code]
+            grid = grids[name]
+            tables[name] = for_curves.effect(name, grid, points)
+            values[:, position], stderr[:, position] = for_rows.change(name, explained)
             if len(shown):
-                curves = engine.profiles(shown, name, grid["value"])
-                ice[name] = pd.DataFrame(curves, shown.index, pd.Index(grid["value"]))
+                curves = engine.profiles(shown, name, points)[:, : len(grid)]
+                ice[name] = pd.DataFrame(curves, shown.X.index, pd.Index(grid["value"]))
         notes = [
             f"{what} sample {len(part.donors):,} of {len(problem.background):,} background rows."
             for part, what in ((for_curves, "Effects"), (for_rows, "Attributions"))
@@ -79,10 +80,6 @@ class PDP:
         )
 
 
-def _first_of_each(codes: xk.Ints) -> xk.Ints:
-    return np.unique(codes, return_index=True)[1]
-
-
 class _Dependence:
     """Partial dependence over the whole background if the budget allows, else over a sample."""
 
@@ -93,27 +90,31 @@ class _Dependence:
             drawn = problem.background.draw(budget, problem.rng("pdp"))
             self.donors = problem.background.take(drawn)
 
-    def change(self, name: xk.Name, values: pd.Series) -> tuple[xk.Floats, xk.Floats]:
-        """Return v({j}) − v(∅) at each value, with its standard error."""
+    def change(self, name: xk.Name, rows: xk.Sample) -> tuple[xk.Floats, xk.Floats]:
+        """Return v({j}) − v(∅) at each row's value, with its standard error."""
         if self.donors is None:
-            exact = self._engine.partial_dependence(name, values) - self._engine.base
-            return exact, np.zeros(len(values))
+            exact = self._engine.partial_dependence(name, rows) - self._engine.base
+            return exact, np.zeros(len(rows))
         own = self._engine.predict(self.donors)[:, None]
+        codes = pd.factorize(rows.X[name], use_na_sentinel=False)[0]
+        first = np.unique(codes, return_index=True)[1]
         parts = [
-            _mean_with_error(self._engine.profiles(self.donors, name, values.iloc[batch]) - own)
-            for batch in xk.blocks(len(values), _VALUES_PER_BATCH // len(self.donors))
+            _mean_with_error(
+                self._engine.profiles(self.donors, name, rows.take(first[batch])) - own
+            )
+            for batch in xk.blocks(len(first), _VALUES_PER_BATCH // len(self.donors))
         ]
-        change, error = np.concatenate(parts, axis=1)
+        change, error = np.concatenate(parts, axis=1)[:, codes]
         return change, error
 
-    def effect(self, name: xk.Name, grid: pd.DataFrame) -> pd.DataFrame:
-        """Return a feature's table of effects."""
+    def effect(self, name: xk.Name, grid: pd.DataFrame, points: xk.Sample) -> pd.DataFrame:
+        """Return a feature's table of effects. Its grid is in the first of the `points`."""
         shares = (grid["weight"] / grid["weight"].sum()).to_numpy()
         if self.donors is None:
-            curve = self._engine.partial_dependence(name, grid["value"])
+            curve = self._engine.partial_dependence(name, points)[: len(grid)]
             effect, error = curve - shares @ curve, np.zeros(len(grid))
         else:
-            curves = self._engine.profiles(self.donors, name, grid["value"])
+            curves = self._engine.profiles(self.donors, name, points)[:, : len(grid)]
             effect, error = _mean_with_error(curves - (curves @ shares)[:, None])
             shortfall = self._engine.base - self._engine.predict(self.donors).mean()
             curve = curves.mean(axis=0) + shortfall

@@ -79,21 +79,21 @@ class Feature:
             )
         return as_numbers(column)
 
-    def decode(self, values: Floats) -> pd.Series:
+    def decode(self, values: Floats, index: pd.Index | None = None) -> pd.Series:
         """Undo `encode`. The dtype is the data's own wherever that can hold the values."""
         if self.levels is not None:
             codes = np.where(np.isnan(values), -1, values).astype(np.intp)
             labels = self._labels(self.levels, codes)
-            return pd.Series(labels, dtype=labels.dtype, name=self.name, copy=False)
+            return pd.Series(labels, index, dtype=labels.dtype, name=self.name, copy=False)
         if is_time(self.dtype):
-            times = pd.Series(values.astype(f"{self.dtype.kind}8[us]"), name=self.name)
+            times = pd.Series(values.astype(f"{self.dtype.kind}8[us]"), index, name=self.name)
             if isinstance(self.dtype, pd.DatetimeTZDtype):
                 times = times.dt.tz_localize("UTC")
             return times.astype(self.dtype)
         with np.errstate(invalid="ignore", over="ignore"):
             cast = values.astype(self.dtype)
         exact = np.array_equal(cast, values, equal_nan=self.dtype.kind == "f")
-        return pd.Series(cast if exact else values, name=self.name, copy=False)
+        return pd.Series(cast if exact else values, index, name=self.name, copy=False)
 
     def _labels(self, levels: pd.Index, codes: Ints) -> Any:
         if isinstance(self.dtype, pd.CategoricalDtype):
@@ -157,7 +157,8 @@ class Schema(Mapping[Name, Feature]):
     def decode(self, matrix: Floats) -> pd.DataFrame:
         """Undo `encode`."""
         columns = zip(self.values(), matrix, strict=True)
-        return pd.DataFrame({f.name: f.decode(values) for f, values in columns}, copy=False)
+        index = pd.RangeIndex(matrix.shape[1])  # shared, so that pandas has nothing to align
+        return pd.DataFrame({f.name: f.decode(v, index) for f, v in columns}, index, copy=False)
 
     def conform(self, table: Any, what: str) -> pd.DataFrame:
         """Return a table's feature columns, in order and in the dtypes that the model is given."""

@@ -10,12 +10,9 @@ import pandas as pd
 from xaikit import plugins
 from xaikit.aliases import Name
 from xaikit.engine.links import Link
+from xaikit.engine.terms.model import TermModel
 from xaikit.engine.trees.model import TreeModel
-from xaikit.errors import InputError, NotApplicable, listing
-
-
-def _no_trees() -> TreeModel:
-    raise NotApplicable("the model is not made of trees that xaikit can read")
+from xaikit.errors import InputError, listing
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,8 +39,12 @@ class AdaptedModel:
         or with None if it does not record them.
     includes_offset : bool or None
         Whether `raw` reads the offset column and adds it. None if the user has yet to say.
-    trees : callable
-        Returns the model as a `TreeModel`, or raises `NotApplicable` with the reason.
+    under_offset : callable, optional
+        Returns the model as it is when the problem has an offset, if that differs.
+    needs_offset : bool
+        Whether it is known to have been trained with an offset.
+    trees, terms : callable, optional
+        Return the model as a `TreeModel` or a `TermModel`, or raise `NotApplicable` to say why not.
     """
 
     description: str
@@ -54,7 +55,10 @@ class AdaptedModel:
     score_count: int = 1
     categories: Mapping[Name, Sequence[Name] | None] = field(default_factory=dict)
     includes_offset: bool | None = False
-    trees: Callable[[], TreeModel] = _no_trees
+    under_offset: "Callable[[], AdaptedModel] | None" = None
+    needs_offset: bool = False
+    trees: Callable[[], TreeModel] | None = None
+    terms: Callable[[], TermModel] | None = None
 
 
 class Adapter(Protocol):

@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from xaikit.aliases import Floats
 from xaikit.data.features import Feature, Schema
@@ -39,6 +40,21 @@ def try_model(predict: Callable[[pd.DataFrame], Answer], X: pd.DataFrame) -> Ans
     head = X.head(_TRIAL_ROWS)
     schema = Schema(Feature.of(column) for _, column in head.items())
     return call_model(predict, schema.decode(schema.encode(head)))
+
+
+def describe_row(X: pd.DataFrame, flags: ArrayLike) -> str:
+    """Give the first flagged row's leading values, for a message."""
+    row = list(X[np.asarray(flags)].iloc[0].items())
+    return ", ".join(f"{name}={value}" for name, value in row[:8])
+
+
+def refuse_missing(flags: ArrayLike, X: pd.DataFrame) -> None:
+    """Raise `ModelError` if rows are flagged as missing a value that the library requires."""
+    if np.any(flags):
+        raise ModelError(
+            f"The model does not take missing values, as at {describe_row(X, flags)}; "
+            "fill them in as was done for training."
+        )
 
 
 def as_scores(answer: Any, count: int) -> Floats:

@@ -1,18 +1,19 @@
-"""Choosing the route: the trees if they prove right, else the model's own predict."""
+"""Choosing the route: trees or terms if they prove right, else the model's own predict."""
 
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
-from xaikit.aliases import Name
+from xaikit.aliases import Floats, Name
 from xaikit.data.features import Schema
 from xaikit.engine.adapters import AdaptedModel
-from xaikit.engine.routes import BlackBoxRoute, Route
+from xaikit.engine.routes import BlackBoxRoute, Route, require_match
 from xaikit.engine.scale import Scale
+from xaikit.engine.terms.route import TermRoute
 from xaikit.engine.trees.route import TreeRoute
 from xaikit.engine.trees.verify import verify
-from xaikit.errors import InputError, NotApplicable
+from xaikit.errors import InputError, NotApplicable, describe
 
 _ROWS_CHECKED = 300
 _LEVELS_CHECKED = 30
@@ -41,15 +42,31 @@ def choose_route(
     if engine == "blackbox":
         return black_box, "the black-box engine was asked for"
     try:
-        trees = model.trees()
-        route = TreeRoute(trees, schema, inputs, np.flatnonzero(scale.mix))
-        verify(route, trees, schema.decode(trial), expected)
+        if model.trees is not None:
+            trees = TreeRoute(model.trees(), schema, inputs, np.flatnonzero(scale.mix))
+            verify(trees, schema.decode(trial), expected)
+            return trees, None
+        if model.terms is not None:
+            terms = TermRoute(model.terms(), schema, inputs)
+            _verify_terms(terms, black_box, schema, trial)
+            return terms, None
     except NotApplicable as reason:
         return black_box, str(reason)
-    return route, None
+    except Exception as error:  # such as a library that now stores its models in another way
+        return black_box, f"reading the model's insides failed ({describe(error)})"
+    return black_box, "xaikit cannot read this kind of model as trees or additive terms"
 
 
-def _trial_rows(schema: Schema, X: pd.DataFrame) -> np.ndarray:
+def _verify_terms(route: TermRoute, black_box: Route, schema: Schema, trial: Floats) -> None:
+    """Check the terms on the trial rows, and on mixtures of them, which show any interaction."""
+    mixed = np.random.default_rng(0).permuted(trial, axis=1)
+    for rows, where in ((trial, "on the data"), (mixed, "on mixtures of rows")):
+        expected, matrix = black_box.raw(rows), route.encode(schema.decode(rows))
+        size = max(np.abs(expected).max(), np.abs(route.main_effects(matrix)).max())
+        require_match(route.raw(matrix) - expected, route.model.tolerance * size, "terms", where)
+
+
+def _trial_rows(schema: Schema, X: pd.DataFrame) -> Floats:
     """Encode some evenly spaced rows, and those with an extreme, a missing value or a new level."""
     matrix = schema.encode(X)
     chosen = [np.linspace(0, len(X) - 1, _ROWS_CHECKED).astype(np.intp)]

@@ -16,11 +16,20 @@ from xaikit.data.sample import Sample
 from xaikit.engine.distinct import distinct_rows
 from xaikit.engine.routes import Route
 from xaikit.engine.scale import Scale
-from xaikit.engine.trees.ensemble import LeafSums, Trees
+from xaikit.engine.shapley.estimate import ShapleyValues
+from xaikit.engine.shapley.games import Population
+from xaikit.engine.shapley.sampler import Sampler
+from xaikit.engine.shapley.tables import every_coalition, interactions_of_tables
+from xaikit.engine.terms.route import TermRoute
+from xaikit.engine.terms.sums import Terms, TermSums
+from xaikit.engine.trees.ensemble import Trees
 from xaikit.engine.trees.route import TreeRoute
+from xaikit.engine.trees.sums import LeafSums
 from xaikit.errors import InputError
 
+DEFAULT_BUDGET = 20_000
 _VALUES_PER_BATCH = 2**22
+_MOST_INTERACTION_VALUES = 2**27
 
 
 class Engine:
@@ -32,15 +41,23 @@ class Engine:
     Attributes
     ----------
     route : str
-        ``"tree"``, ``"blackbox"``, or ``"stored"`` for `Predictions`.
+        ``"tree"``, ``"additive"``, ``"blackbox"``, or ``"stored"`` for `Predictions`.
     route_reason : str or None
         Why the black-box route serves, if it does.
     trees : Trees or None
         The model's trees, if they add up to η.
+    terms : Terms or None
+        The model's additive terms, if they add up to η.
     """
 
     def __init__(
-        self, route: Route, reason: str | None, scale: Scale, schema: Schema, background: Sample
+        self,
+        route: Route,
+        reason: str | None,
+        scale: Scale,
+        schema: Schema,
+        background: Sample,
+        seed: int,
     ) -> None:
         self.route = route.name
         self.route_reason = reason
@@ -48,19 +65,23 @@ class Engine:
         self._scale = scale
         self._schema = schema
         self._background = background
+        self._seed = seed
         self._matrices: WeakKeyDictionary[Sample, NDArray[Any]] = WeakKeyDictionary()
         self._scores: WeakKeyDictionary[Sample, Floats] = WeakKeyDictionary()
         self.trees: Trees | None = None
-        self._leaf_sums: LeafSums | None = None
+        self.terms: Terms | None = None
+        self._sums: LeafSums | TermSums | None = None
+
+        def weighted_background() -> tuple[NDArray[Any], Floats]:
+            return self._matrix(background), background.weights
+
         if isinstance(route, TreeRoute) and scale.is_models_own:
             value = scale.eta(route.forest.value)
-            self.trees = Trees(route.forest, value, self._matrix, len(schema))
-            self._leaf_sums = LeafSums(
-                route.forest,
-                value,
-                len(schema),
-                lambda: (self._matrix(background), background.weights),
-            )
+            self.trees = Trees(route, value, self._matrix, len(schema))
+            self._sums = LeafSums(route.forest, value, len(schema), weighted_background)
+        elif isinstance(route, TermRoute) and scale.is_models_own:
+            self.terms = Terms(route, scale.mix, self._matrix, list(schema))
+            self._sums = TermSums(route, scale.mix, weighted_background)
 
     @property
     def model_rows(self) -> int:
@@ -88,7 +109,7 @@ class Engine:
             The most features in S. Very deep trees have shortcuts only for one or two.
         """
         is_small = size is not None and size <= 2
-        if self._leaf_sums is not None and (is_small or self._leaf_sums.has_tables):
+        if self._sums is not None and (is_small or self._sums.has_tables):
             return 1
         return len(self.distinct_background)
 
@@ -98,7 +119,8 @@ class Engine:
 
     def response(self, X: Any) -> Floats:
         """Return the predictions themselves, with a `Sample`'s offset: what losses are taken of."""
-        return self._scale.response(self._raw(X), _offset_of(X))
+        rows = self._sample(X)
+        return self._scale.response(self._raw(rows), rows.offset)
 
     def coalition_values(self, rows: Any, masks: ArrayLike) -> Floats:
         """Return v(S): the weighted mean of η over the background, with S fixed at a row's values.
@@ -113,15 +135,53 @@ class Engine:
         -------
         numpy.ndarray of shape (rows, coalitions)
         """
-        matrix, members = self._matrix(rows), self._masks(masks, (2,))
-        if self._leaf_sums is not None:
-            first, rank = distinct_rows(matrix)
-            return self._leaf_sums.coalition_values(matrix.take(first, axis=1), members)[rank]
+        return self._coalition_values(self._matrix(rows), self._masks(masks, (2,)))
+
+    def shapley(
+        self, rows: Any, *, budget: int | None = None, precision: float | None = None
+    ) -> ShapleyValues:
+        """Return Shapley values of v(S): exact for trees and terms, else the best estimate.
+
+        Parameters
+        ----------
+        rows : table
+        budget : int, optional
+            Model rows per explained row; 20,000 for a black box unless given. Only if it is given
+            are deep trees estimated too, where their exact values would take longer.
+        precision : float, optional
+            Stop an estimate early, once its standard errors are this small relative to its values.
+        """
+        sample = self._sample(rows)
+        matrix = self._matrix(sample)
+        if self._sums is not None and (budget is None or self._sums.shapley_cost <= budget):
+            values, exact = self._sums.shapley(matrix), np.zeros(len(sample), np.bool_)
+            return ShapleyValues(values, np.zeros_like(values), exact, exact)
         donors = self.distinct_background
-        shares = donors.weights / donors.weights.sum()
-        batches = self._mix(matrix, self._matrix(donors), members)
-        means = [(eta * shares).sum(axis=1) for eta in batches]
-        return np.concatenate(means).reshape(-1, len(members))
+        population = Population(
+            lambda mixture: self._scale.eta(self._route.raw(mixture)),
+            self._route.sources,
+            self._matrix(donors),
+            self.predict(donors),
+            donors.weights / donors.weights.sum(),
+            len(self._schema),
+        )
+        sampler = Sampler(population, self._route, self._schema, donors, budget or DEFAULT_BUDGET)
+        return sampler.run(sample.X, matrix, self.predict(sample), precision or 0.0, self._seed)
+
+    def interactions(self, rows: Any, *, budget: int | None = None) -> Floats:
+        """Return each pair's exact Shapley interaction index, of shape (rows, features, features).
+
+        It is symmetric, with zeros on the diagonal. Without a shortcut it takes every coalition,
+        and `NotApplicable` is raised if they cost more model rows per row than the `budget`.
+        """
+        matrix, features = self._matrix(rows), len(self._schema)
+        if matrix.shape[1] * features**2 > _MOST_INTERACTION_VALUES:
+            most = _MOST_INTERACTION_VALUES // features**2
+            raise InputError(f"Pair values of {features} features fit for {most:,} rows at a time.")
+        if self._sums is not None:
+            return self._sums.interactions(matrix)
+        masks = every_coalition(features, self.coalition_cost(), budget or DEFAULT_BUDGET)
+        return interactions_of_tables(self._coalition_values(matrix, masks))
 
     def mixed(self, rows: Any, donors: Any, masks: ArrayLike) -> Floats:
         """Return η with the features of S from a row and the others from a donor, unaveraged.
@@ -146,15 +206,17 @@ class Engine:
         Parameters
         ----------
         features : name or list of names
-        grid : sequence or table
-            One feature's values, or a table with a column for each feature.
+        grid : sequence, table or Sample
+            One feature's values, or rows with a column for each feature.
         """
-        return self.coalition_values(*self._fixing(features, grid))[:, 0]
+        points, rank, mask = self._fixing(features, grid)
+        return self._coalition_values(points, mask).take(rank)
 
     def profiles(self, rows: Any, features: Any, grid: Any) -> Floats:
         """Return each row's η with features set to each grid point, of shape (rows, points)."""
-        points, mask = self._fixing(features, grid)
-        return self.mixed(points, rows, mask)[:, 0].T
+        points, rank, mask = self._fixing(features, grid)
+        by_point = np.concatenate(list(self._mix(points, self._matrix(rows), mask)))
+        return np.asarray(by_point[rank].T)
 
     def permuted(
         self, rows: Any, features: Any, donors: Ints | None = None, *, response: bool = False
@@ -171,9 +233,10 @@ class Engine:
         response : bool
             Return what `response` does, in place of η.
         """
+        rows = self._sample(rows)
         matrix = self._matrix(rows)
         if donors is None:
-            donors = self._background.draw(matrix.shape[1], np.random.default_rng(0))
+            donors = self._background.draw(matrix.shape[1], np.random.default_rng(self._seed))
         replaced = self._schema.mask(features)[self._route.sources]
         donated = self._matrix(self._background)[replaced].take(donors, axis=1)
         changed = np.flatnonzero((donated != matrix[replaced]).any(axis=0))
@@ -182,20 +245,24 @@ class Engine:
             mixture = matrix.take(changed[batch], axis=1)
             mixture[replaced] = donated.take(changed[batch], axis=1)
             raw[changed[batch]] = self._route.raw(mixture)
-        return self._scale.response(raw, _offset_of(rows)) if response else self._scale.eta(raw)
+        return self._scale.response(raw, rows.offset) if response else self._scale.eta(raw)
 
-    def _matrix(self, rows: Any) -> NDArray[Any]:
-        if not isinstance(rows, Sample):
-            return self._route.encode(self._schema.conform(rows, "rows"))
+    def _sample(self, rows: Any) -> Sample:
+        if isinstance(rows, Sample):
+            return rows
+        X = self._schema.conform(rows, "rows")
+        return Sample(X, np.ones(len(X)))
+
+    def _matrix(self, table: Any) -> NDArray[Any]:
+        rows = self._sample(table)
         if rows not in self._matrices:
             if rows.origin is not None and rows.origin[0] in self._matrices:
                 return self._matrices[rows.origin[0]].take(rows.origin[1], axis=1)
             self._matrices[rows] = self._route.encode(rows.X)
         return self._matrices[rows]
 
-    def _raw(self, rows: Any) -> Floats:
-        if not isinstance(rows, Sample):
-            return self._route.raw(self._matrix(rows))
+    def _raw(self, table: Any) -> Floats:
+        rows = self._sample(table)
         if rows.stored is not None:
             return rows.stored[:, None]
         if rows not in self._scores:
@@ -214,16 +281,30 @@ class Engine:
             )
         return members
 
-    def _fixing(self, features: Any, grid: Any) -> tuple[pd.DataFrame, Bools]:
-        """Return a whole row for each grid point, and the mask of the features that it fixes."""
+    def _fixing(self, features: Any, grid: Any) -> tuple[NDArray[Any], Ints, Bools]:
+        """Return the distinct grid points as rows, each point's rank, and the features' mask."""
         names = self._schema.names(features)
-        if not isinstance(grid, pd.DataFrame):
-            grid = pd.DataFrame(dict(zip(names, _columns_of(grid, len(names)), strict=True)))
-        # The other features are masked out, but must be valid: take them from a real row.
-        points = self._background.X.take(np.zeros(len(grid), np.intp)).reset_index(drop=True)
-        for name in names:
-            points[name] = grid[name].reset_index(drop=True)
-        return points, self._schema.mask(names)[None]
+        if not isinstance(grid, Sample):
+            if not isinstance(grid, pd.DataFrame):
+                grid = pd.DataFrame(dict(zip(names, _columns_of(grid, len(names)), strict=True)))
+            # The other features are masked out, but must be valid: take them from a real row.
+            points = self._background.X.take(np.zeros(len(grid), np.intp)).reset_index(drop=True)
+            for name in names:
+                points[name] = grid[name].reset_index(drop=True)
+            grid = points
+        matrix, mask = self._matrix(grid), self._schema.mask(names)
+        first, rank = distinct_rows(matrix[mask[self._route.sources]])
+        return matrix.take(first, axis=1), rank, mask[None]
+
+    def _coalition_values(self, matrix: NDArray[Any], masks: Bools) -> Floats:
+        if self._sums is not None:
+            first, rank = distinct_rows(matrix)
+            return self._sums.coalition_values(matrix.take(first, axis=1), masks)[rank]
+        donors = self.distinct_background
+        shares = donors.weights / donors.weights.sum()
+        batches = self._mix(matrix, self._matrix(donors), masks)
+        means = [(eta * shares).sum(axis=1) for eta in batches]
+        return np.concatenate(means).reshape(-1, len(masks))
 
     def _mix(self, ours: NDArray[Any], theirs: NDArray[Any], masks: Bools) -> Iterator[Floats]:
         """Yield η for one batch of (row, coalition) pairs after another, against every donor."""
@@ -236,10 +317,6 @@ class Engine:
             mixture = np.where(from_ours[:, mask], ours[:, row, None], theirs[:, None])
             raw = self._route.raw(mixture.reshape(columns, len(row) * donors))
             yield self._scale.eta(raw).reshape(-1, donors)
-
-
-def _offset_of(rows: Any) -> Floats | None:
-    return rows.offset if isinstance(rows, Sample) else None
 
 
 def _columns_of(grid: Any, count: int) -> list[Any]:

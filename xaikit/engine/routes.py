@@ -11,7 +11,7 @@ from xaikit.aliases import Floats, Ints, Name
 from xaikit.compiled import blocks
 from xaikit.data.features import Schema
 from xaikit.engine.adapters import AdaptedModel
-from xaikit.engine.calling import as_scores, call_model
+from xaikit.engine.calling import as_scores, call_model, describe_row
 from xaikit.engine.distinct import distinct_rows
 from xaikit.errors import ModelError, NotApplicable
 
@@ -38,6 +38,14 @@ def rows_per_batch(schema: Schema) -> int:
     """Size batches so that even one-hot encoded, one takes about 128 MB."""
     width = sum(1 if feature.levels is None else len(feature.levels) for feature in schema.values())
     return int(np.clip(2**24 // max(width, 1), 1024, 2**17))
+
+
+def require_match(gaps: Floats, tolerance: float, form: str, where: str) -> None:
+    """Raise `NotApplicable` unless a fast route's scores are as near the model's as they should."""
+    if not (gap := np.abs(gaps).max()) <= tolerance:
+        raise NotApplicable(
+            f"the {form}, as read, miss the model's own predictions by {gap:.3g} {where}"
+        )
 
 
 class BlackBoxRoute:
@@ -81,8 +89,7 @@ class BlackBoxRoute:
             )
         faulty = ~np.isfinite(scores).all(axis=1)
         if faulty.any():
-            row = X[faulty].iloc[0].items()
-            example = ", ".join(f"{name}={value}" for name, value in list(row)[:8])
+            example = describe_row(X, faulty)
             raise ModelError(
                 f"The model's prediction is missing or infinite at {example}; it must give a "
                 "finite number for any combination of the features' values."

@@ -75,6 +75,7 @@ def check_attributions(
         stderr=None if stderr is None else ordered(stderr, "attributions.stderr"),
         weights=pd.Series(rows.weights, rows.X.index, name="weight"),
         additive=bool(additive),
+        data=rows.X,
     )
 
 

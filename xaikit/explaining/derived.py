@@ -25,6 +25,12 @@ def importances_from(attributions: Attributions, weights: Floats) -> Importances
     )
 
 
+def strengths_of(pairs: pd.DataFrame, weights: Floats) -> pd.Series:
+    """Return each pair's mean absolute value, largest first."""
+    strengths = pd.Series(np.average(pairs.abs(), axis=0, weights=weights), pairs.columns)
+    return strengths.rename("strength").sort_values(ascending=False, kind="stable")
+
+
 def with_surrogate_parts(result: Explanation, problem: Problem, rows: pd.DataFrame) -> Explanation:
     """Fill in whatever the explanation lacks and its surrogate can give."""
     surrogate = result.surrogate
@@ -32,6 +38,7 @@ def with_surrogate_parts(result: Explanation, problem: Problem, rows: pd.DataFra
         result = replace(result, fidelity=_fidelity(surrogate, problem))
     if not isinstance(surrogate, AdditiveSurrogate):
         return result
+    result = replace(result, surrogate=replace(surrogate, link=problem.link.name))
     summary = surrogate.term_summary(problem.background.X, problem.background.weights)
     if result.attributions is None:
         means = summary["mean"].to_numpy()

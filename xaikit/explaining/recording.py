@@ -38,7 +38,7 @@ def context_of(problem: Problem, rows: Sample) -> Context:
         loss=problem.loss.label + (" (assumed)" if problem.loss.assumed else ""),
         sizes={what: len(sample) for what, sample in samples.items() if sample is not None},
         held_out=problem.held_out,
-        rows=rows.X.copy(),
+        rows=rows.X.copy(deep=False),
         prediction=prediction,
         response=response,
         grids={name: problem.grid(name) for name in problem.features},

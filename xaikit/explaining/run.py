@@ -69,6 +69,8 @@ def run_explainer(
         result = replace(result, attributions=checked)
         if result.importances is None:
             result = replace(result, importances=derived.importances_from(checked, rows.weights))
+        if result.interactions is None and checked.pairs is not None:
+            result = replace(result, interactions=derived.strengths_of(checked.pairs, rows.weights))
     if result.importances is not None:
         checks.check_importances(result.importances)
     if result.effects is not None:

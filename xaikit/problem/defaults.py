@@ -33,6 +33,11 @@ def check_offset(model: AdaptedModel, scale: Scale, roles: Roles) -> None:
     offset = roles.offset
     if model.includes_offset and not offset.given:
         raise InputError("The model is said to include an offset; name its column with offset.")
+    if model.needs_offset and roles.target.given and not (offset.given or roles.weight.given):
+        raise InputError(
+            "The model was fitted with an offset or an exposure, which its losses need; set offset "
+            "to a column that holds it (the log of an exposure)."
+        )
     if not offset.given:
         return
     if model.includes_offset is None:

@@ -2,7 +2,7 @@
 
 import copy
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,14 @@ from xaikit.engine.scale import Scale
 from xaikit.engine.wrappers import Predictions
 from xaikit.errors import InputError, require_count
 from xaikit.problem.defaults import check_offset, choose_loss
-from xaikit.problem.reading import Reader, Roles, choose_features, describe_features, read_data
+from xaikit.problem.reading import (
+    Reader,
+    Roles,
+    as_inputs,
+    choose_features,
+    describe_features,
+    read_data,
+)
 
 DEFAULT_ROWS = 1000
 
@@ -114,7 +121,9 @@ class Problem:
             if table is not None
         }
 
-        adapted = adapter.adapt(model, frame[inputs])
+        adapted = adapter.adapt(model, as_inputs(frame, inputs))
+        if roles.offset.given and adapted.under_offset is not None:
+            adapted = adapted.under_offset()
         self.scale = Scale.of(adapted, link, output)
         check_offset(adapted, self.scale, roles)
         self.schema = describe_features(adapted, self.features, tables)
@@ -144,7 +153,7 @@ class Problem:
                 tables=[s.X for s in dict.fromkeys([self.data, self.scoring, self.background])],
                 engine=engine,
             )
-        self.engine = Engine(route, reason, self.scale, self.schema, self.background)
+        self.engine = Engine(route, reason, self.scale, self.schema, self.background, int(seed))
 
         self.model = model
         self.description = adapted.description
@@ -208,6 +217,16 @@ class Problem:
         if (name, points) not in self._grids:
             self._grids[name, points] = feature_grid(*source, points)
         return self._grids[name, points].copy()
+
+    def grid_rows(self, grids: Mapping[Name, pd.DataFrame]) -> Sample:
+        """Return rows in which every feature runs through its grid, and then starts again.
+
+        The engine takes them as any feature's grid, and encodes them once for all.
+        """
+        steps = np.arange(max(map(len, grids.values())))
+        columns = {name: grid["value"].take(steps % len(grid)) for name, grid in grids.items()}
+        frame = pd.DataFrame({name: column.set_axis(steps) for name, column in columns.items()})
+        return Sample(self.schema.conform(frame, "grids"), np.ones(len(steps)))
 
     def holding_out(self) -> "Problem":
         """Return this problem with a test set: if it has none, a seeded fifth of the data.

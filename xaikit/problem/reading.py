@@ -71,6 +71,11 @@ def _as_names(features: Any) -> list[Name]:
     return [features] if isinstance(features, str) else list(features)
 
 
+def as_inputs(frame: pd.DataFrame, inputs: Sequence[Name]) -> pd.DataFrame:
+    """Return the model's inputs in the dtypes that it will be given."""
+    return Schema(Feature.of(frame[name]) for name in inputs).conform(frame, "data")
+
+
 def describe_features(
     model: AdaptedModel, features: Sequence[Name], tables: dict[str, pd.DataFrame]
 ) -> Schema:

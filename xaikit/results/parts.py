@@ -1,12 +1,15 @@
 """The parts that an explanation may have."""
 
+import importlib
 from collections.abc import Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from xaikit.aliases import Name
+from xaikit.data.features import Feature
 from xaikit.results.base import Result
 
 
@@ -29,6 +32,11 @@ class Attributions(Result):
     additive : bool, optional
         Whether `base` plus a row's values is its prediction: the surrogate's, if there is one.
         `explain` checks a claim, and measures it where none is made.
+    pairs : pandas.DataFrame, optional
+        Rows by pairs of features: what each pair does together. `values` already give half of it to
+        each of the two.
+    data : pandas.DataFrame, optional
+        The rows' features. `explain` fills them in.
     """
 
     values: pd.DataFrame
@@ -38,6 +46,24 @@ class Attributions(Result):
     weights: pd.Series | None = None
     reference: str = "background"
     additive: bool | None = None
+    pairs: pd.DataFrame | None = None
+    data: pd.DataFrame | None = None
+
+    def to_shap(self) -> Any:
+        """Return these attributions as a ``shap.Explanation``, for shap's own plots."""
+        # Only this method needs shap, and the core does not depend on it.
+        shap = importlib.import_module("shap")
+        values, numbers, shown = self.values, None, None
+        if (data := self.data) is not None:
+            numbers = np.stack([Feature.of(column).encode(column) for _, column in data.items()], 1)
+            shown = data.to_numpy(object)
+        return shap.Explanation(
+            values.to_numpy(copy=True),
+            base_values=np.full(len(values), self.base),
+            data=numbers,
+            display_data=shown,
+            feature_names=[str(name) for name in values.columns],
+        )
 
     def to_frame(self) -> pd.DataFrame:
         """Return a tidy table of ``row``, ``feature``, ``value``, ``stderr`` and ``weight``."""

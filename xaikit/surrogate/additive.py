@@ -11,7 +11,7 @@ from xaikit.aliases import Bools, Floats, Ints, Name
 from xaikit.compiled import blocks, in_parallel, kernel
 from xaikit.data.frames import as_frame, require_columns
 from xaikit.errors import InputError, listing
-from xaikit.surrogate.axes import Axis, Basis
+from xaikit.surrogate.axes import Axis, Basis, Categories
 
 _ROWS_PER_BATCH = 32_768
 
@@ -75,10 +75,13 @@ class AdditiveSurrogate:
     intercept : float
     components : tuple of Term
         Look one up by its features: ``surrogate["age"]`` or ``surrogate["age", "power"]``.
+    link : str
+        The name of the scale that it predicts on. `explain` fills it in.
     """
 
     intercept: float
     components: tuple[Term, ...]
+    link: str = "identity"
 
     def __getitem__(self, features: Any) -> Term:
         wanted = set(features) if isinstance(features, tuple) else {features}
@@ -136,7 +139,11 @@ class AdditiveSurrogate:
         axes = {axis.feature: axis for term in self.components for axis in term.axes}
         flags = np.zeros(len(frame), np.bool_)
         for name, axis in axes.items():
-            flags |= ~axis.basis(frame[name]).weights.any(axis=0)
+            column = frame[name]
+            if isinstance(axis, Categories):
+                flags |= ~axis.basis(column).weights.any(axis=0)
+            elif not axis.has_missing:
+                flags |= column.isna().to_numpy()
         return flags
 
     def _frame(self, X: Any) -> pd.DataFrame:

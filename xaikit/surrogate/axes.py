@@ -1,17 +1,16 @@
 """Axes: how one feature's values pick and weigh the coefficients of a term."""
 
 from dataclasses import dataclass, field
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from xaikit.aliases import Floats, Ints, Name
-from xaikit.compiled import kernel
+from xaikit.compiled import count_below, kernel
 from xaikit.data.features import Feature
 from xaikit.data.frames import as_numbers
 from xaikit.data.labels import label_codes
-from xaikit.engine.trees.bins import count_below
 
 
 class Basis(NamedTuple):
@@ -31,13 +30,15 @@ class Axis:
     has_missing : bool
         Whether a last coefficient, off the ordered axis, stands for missing values. Without one
         they are unseen, and contribute 0.
-    width : int
-        How many consecutive coefficients a row touches.
     """
 
     feature: Name
     has_missing: bool = False
-    width: ClassVar[int] = 1
+
+    @property
+    def width(self) -> int:
+        """How many consecutive coefficients a row touches."""
+        return 1
 
     @property
     def size(self) -> int:
@@ -86,7 +87,11 @@ class Linear(Axis):
     """A piecewise linear function: a coefficient at each of two or more `knots`, flat beyond."""
 
     knots: Floats
-    width: ClassVar[int] = 2
+
+    @property
+    def width(self) -> int:
+        """How many consecutive coefficients a row touches."""
+        return 2
 
     @property
     def _length(self) -> int:
@@ -97,6 +102,55 @@ class Linear(Axis):
         basis = Basis(np.empty(len(column), np.uint32), np.empty((2, len(column))))
         _hats(np.array(self.knots), as_numbers(column), self.has_missing, *basis)
         return basis
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Slope(Axis):
+    """A straight line through zero: one coefficient, times the value."""
+
+    @property
+    def _length(self) -> int:
+        return 1
+
+    def basis(self, column: pd.Series) -> Basis:
+        """Place a column's values on the axis."""
+        values = as_numbers(column)
+        first, seen = self._indicators(np.zeros(len(values), np.intp), np.isnan(values))
+        return Basis(first, np.where(np.isnan(values), seen, values))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Spline(Axis):
+    """A B-spline, straight beyond its ends. `knots` has `degree` more beyond each end."""
+
+    knots: Floats
+    degree: int = 3
+
+    @property
+    def width(self) -> int:
+        """How many consecutive coefficients a row touches."""
+        return self.degree + 1
+
+    @property
+    def _length(self) -> int:
+        return len(self.knots) - self.width
+
+    def basis(self, column: pd.Series) -> Basis:
+        """Place a column's values on the axis."""
+        from scipy.interpolate import BSpline
+
+        values = as_numbers(column)
+        missing, ends = np.isnan(values), self.knots[[self.degree, -self.width]]
+        inside = np.where(missing, ends[1], np.clip(values, *ends))
+        design = BSpline.design_matrix(inside, self.knots, self.degree, extrapolate=True)
+        first = design.indices[:: self.width].astype(np.uint32)
+        weights = np.array(design.data.reshape(-1, self.width).T, order="C")
+        slopes = BSpline(self.knots, np.eye(self._length), self.degree)(ends, nu=1)
+        weights += np.outer(slopes[0, : self.width], np.fmin(values - ends[0], 0))
+        weights += np.outer(slopes[1, -self.width :], np.fmax(values - ends[1], 0))
+        first[missing] += self.has_missing
+        weights[:, missing] = np.eye(self.width)[:, -1:] * self.has_missing
+        return Basis(first, weights)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

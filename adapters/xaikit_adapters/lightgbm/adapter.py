@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 import xaikit as xk
+from xaikit_adapters.inputs import as_matrix, is_a, not_fitted, require_width
 from xaikit_adapters.lightgbm.objectives import read_objective
 from xaikit_adapters.lightgbm.text import ModelText
 
@@ -18,8 +18,7 @@ class LightGBMAdapter:
 
     def accepts(self, model: Any) -> bool:
         """Tell whether the model is LightGBM's."""
-        kinds = {kind.__name__ for kind in type(model).__mro__}
-        return xk.comes_from(model, "lightgbm") and bool(kinds & {"Booster", "LGBMModel"})
+        return is_a(model, "lightgbm", "Booster", "LGBMModel")
 
     def features(self, model: Any, columns: Sequence[xk.Name]) -> list[xk.Name] | None:
         """Name the model's inputs, undoing LightGBM's replacement of spaces by underscores."""
@@ -32,26 +31,13 @@ class LightGBMAdapter:
     def adapt(self, model: Any, X: pd.DataFrame) -> xk.AdaptedModel:
         """Present the model, with the trees that its own predict uses."""
         booster = _booster(model)
-        if booster.num_feature() != X.shape[1]:
-            raise xk.InputError(
-                f"The model takes {booster.num_feature()} unnamed features but the data offers "
-                f"{X.shape[1]}; list them, in the order of training, with features."
-            )
+        require_width(booster.num_feature(), X)
         text = ModelText.of(booster.model_to_string())
         objective = read_objective(text)
         labels = _labels_by_column(booster, text, X)
 
-        def encode(rows: Any) -> Any:
-            if not isinstance(rows, pd.DataFrame):
-                return rows  # a Pipeline's array or sparse matrix
-            matrix = np.empty(rows.shape, order="F")
-            for position, (_, column) in enumerate(rows.items()):
-                if position in labels:
-                    codes = xk.label_codes(column, labels[position])
-                    matrix[:, position] = np.where(codes < 0, np.nan, codes)
-                else:
-                    matrix[:, position] = xk.as_numbers(column)
-            return matrix
+        def encode(rows: Any) -> xk.Floats:
+            return as_matrix(rows, labels)
 
         def raw_of_matrix(matrix: Any) -> Any:
             return objective.factor * booster.predict(matrix, raw_score=True)
@@ -64,6 +50,7 @@ class LightGBMAdapter:
                 sources=range(X.shape[1]),
                 raw=raw_of_matrix,
                 missing_within=missing_within,
+                estimator=booster,
             )
 
         classes: list[Any] | None = list(range(objective.class_count)) or None
@@ -76,7 +63,7 @@ class LightGBMAdapter:
         rounds = len(text.blocks) // text.score_count
         return xk.AdaptedModel(
             description=f"LightGBM ({objective.name}, {rounds:,} rounds)",
-            raw=lambda rows: raw_of_matrix(encode(rows)),
+            raw=lambda rows: raw_of_matrix(encode(rows) if hasattr(rows, "columns") else rows),
             link=objective.link,
             # A custom objective's scores are not probabilities, but they rank.
             loss="auc" if classes and objective.name == "custom" else objective.loss,
@@ -110,9 +97,7 @@ def _booster(model: Any) -> Any:
     if not hasattr(model, "fit"):
         return model
     if not model.__sklearn_is_fitted__():
-        raise xk.InputError(
-            f"This {type(model).__name__} is not fitted; call its fit method first."
-        )
+        raise not_fitted(model)
     return model.booster_
 
 

@@ -1,12 +1,14 @@
 """The scikit-learn adapter."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import pandas as pd
 
 import xaikit as xk
+from xaikit_adapters.inputs import as_frame, not_fitted, require_width
 
 
 class SklearnAdapter:
@@ -33,12 +35,7 @@ class SklearnAdapter:
         from xaikit_adapters.sklearn.estimators import adapt_estimator
 
         *transformers, last = steps = _steps(model)
-        expected = getattr(steps[0], "n_features_in_", X.shape[1])
-        if expected != X.shape[1]:
-            raise xk.InputError(
-                f"The model takes {expected} unnamed features but the data offers {X.shape[1]}; "
-                "list them, in the order of training, with features."
-            )
+        require_width(getattr(steps[0], "n_features_in_", 0) or X.shape[1], X)
         if transformers:
             return _adapt_pipeline(transformers, last, X)
         adapter = _adapter_for(last)
@@ -62,9 +59,7 @@ def _steps(model: Any) -> list[Any]:
         try:
             check_is_fitted(model)
         except NotFittedError:
-            raise xk.InputError(
-                f"This {type(model).__name__} is not fitted; call its fit method first."
-            ) from None
+            raise not_fitted(model) from None
     if isinstance(model, FrozenEstimator):
         return _steps(model.estimator)
     if hasattr(model, "best_estimator_"):
@@ -88,8 +83,6 @@ def _as_fitted(step: Any, rows: Any) -> Any:
 
 
 def _adapt_pipeline(transformers: list[Any], last: Any, X: pd.DataFrame) -> xk.AdaptedModel:
-    from scipy import sparse
-
     from xaikit_adapters.sklearn.sources import trace_sources
 
     def transform(rows: Any) -> Any:
@@ -97,26 +90,33 @@ def _adapt_pipeline(transformers: list[Any], last: Any, X: pd.DataFrame) -> xk.A
             rows = step.transform(_as_fitted(step, rows))
         return rows
 
-    def as_frame(rows: pd.DataFrame) -> pd.DataFrame:
-        columns = transform(rows)
-        return pd.DataFrame(columns.toarray() if sparse.issparse(columns) else columns, copy=False)
+    def through_transformers(inner: xk.AdaptedModel) -> xk.AdaptedModel:
+        def trees(read: Callable[[], xk.TreeModel]) -> xk.TreeModel:
+            model, sources = read(), trace_sources(transformers, X.shape[1])
+            return replace(
+                model,
+                encode=lambda rows: model.encode(transform(rows)),
+                sources=[sources[column] for column in model.sources],
+            )
 
-    trial = xk.try_model(as_frame, X)
-    inner = xk.adapter_for(last).adapt(last, trial)
+        def terms(read: Callable[[], xk.TermModel]) -> xk.TermModel:
+            model, sources = read(), trace_sources(transformers, X.shape[1])
+            return replace(
+                model,
+                encode=lambda rows: (model.encode or as_frame)(as_frame(transform(rows))),
+                sources={column: sources[at] for column, at in model.sources.items()},
+            )
 
-    def trees() -> xk.TreeModel:
-        model = inner.trees()
-        sources = trace_sources(transformers, X.shape[1])
+        under_offset = inner.under_offset
         return replace(
-            model,
-            encode=lambda rows: model.encode(as_frame(rows)),
-            sources=[sources[column] for column in model.sources],
+            inner,
+            description=f"{inner.description} in a Pipeline",
+            raw=lambda rows: inner.raw(transform(rows)),
+            categories={},
+            under_offset=under_offset and (lambda: through_transformers(under_offset())),
+            trees=inner.trees and partial(trees, inner.trees),
+            terms=inner.terms and partial(terms, inner.terms),
         )
 
-    return replace(
-        inner,
-        description=f"{inner.description} in a Pipeline",
-        raw=lambda rows: inner.raw(transform(rows)),
-        categories={},
-        trees=trees,
-    )
+    trial = as_frame(xk.try_model(transform, X))
+    return through_transformers(xk.adapter_for(last).adapt(last, trial))

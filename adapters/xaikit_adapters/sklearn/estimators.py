@@ -7,12 +7,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import special
-from sklearn import discriminant_analysis, ensemble, linear_model
+from sklearn import discriminant_analysis, ensemble, linear_model, svm
 
 import xaikit as xk
-from xaikit_adapters.sklearn.trees import read_trees
+from xaikit_adapters.bags import Member, average_trees
+from xaikit_adapters.inputs import as_frame, as_matrix
+from xaikit_adapters.linear import linear_terms
+from xaikit_adapters.sklearn.trees import TREE_MODELS, read_trees
 
 _BOOSTED_REGRESSORS = (ensemble.GradientBoostingRegressor, ensemble.HistGradientBoostingRegressor)
+_BAGS = (
+    ensemble.BaggingClassifier,
+    ensemble.BaggingRegressor,
+    ensemble.VotingClassifier,
+    ensemble.VotingRegressor,
+)
+_LINEAR = (discriminant_analysis.LinearDiscriminantAnalysis, svm.LinearSVC, svm.LinearSVR)
 _CLASSIFIERS_OF_SCORES = (
     discriminant_analysis.LinearDiscriminantAnalysis,
     ensemble.GradientBoostingClassifier,
@@ -43,8 +53,47 @@ def adapt_estimator(model: Any, X: pd.DataFrame, as_input: Callable[[Any], Any])
         adapted,
         raw=lambda rows: adapted.raw(as_input(rows)),
         categories={} if is_categorical is None else dict.fromkeys(X.columns[is_categorical]),
-        trees=lambda: read_trees(model, adapted.raw),
+        **_fast_form(model, adapted, X),
     )
+
+
+def _fast_form(model: Any, adapted: xk.AdaptedModel, X: pd.DataFrame) -> dict[str, Any]:
+    """Offer the model as trees or as terms, if it is of a kind that has them."""
+    if isinstance(model, TREE_MODELS):
+        return {"trees": lambda: read_trees(model, adapted.raw, _factor(model), X)}
+    if isinstance(model, _BAGS):
+        return {"trees": lambda: _read_bag(model, adapted, X)}
+    is_linear = isinstance(model, _LINEAR) or type(model).__module__.startswith("sklearn.linear_m")
+    gives_scores = adapted.classes is None or adapted.loss is not None
+    if is_linear and gives_scores and hasattr(model, "coef_"):
+        coefficients = as_matrix(model.coef_)
+        return {
+            "terms": lambda: linear_terms(X, coefficients, model.intercept_, **_precision(model))
+        }
+    return {}
+
+
+def _precision(model: Any) -> dict[str, float]:
+    return {"tolerance": 1e-5} if model.coef_.dtype == np.float32 else {}
+
+
+def _factor(model: Any) -> float:
+    """Return what turns a classifier's scores into log-odds."""
+    return 2.0 if getattr(model, "loss", None) == "exponential" else 1.0
+
+
+def _read_bag(model: Any, adapted: xk.AdaptedModel, X: pd.DataFrame) -> xk.TreeModel:
+    count, weights = len(model.estimators_), getattr(model, "weights", None)
+    if weights is not None:
+        weights = [w for w, (_, e) in zip(weights, model.estimators, strict=True) if e != "drop"]
+    subsets = getattr(model, "estimators_features_", [range(X.shape[1])] * count)
+    # Bagging hands its members arrays, and both kinds hand them the positions of the classes.
+    rows = X.head(20) if hasattr(model, "named_estimators_") else as_frame(as_matrix(X.head(20)))
+    members = [
+        Member(xk.adapter_for(member).adapt(member, rows.iloc[:, subset]), list(subset))
+        for member, subset in zip(model.estimators_, subsets, strict=True)
+    ]
+    return average_trees(members, weights, adapted.classes and range(len(adapted.classes)))
 
 
 def _regressor(model: Any) -> xk.AdaptedModel:
@@ -107,7 +156,7 @@ def _classifier(model: Any, trial: Callable[[Any], xk.Floats]) -> xk.AdaptedMode
     if not isinstance(model, _CLASSIFIERS_OF_SCORES):
         return probabilities
     # Settings decide whether these scores are log-odds, so ask the model itself.
-    factor = 2.0 if getattr(model, "loss", None) == "exponential" else 1.0
+    factor = _factor(model)
     raw, expected = factor * trial(model.decision_function), trial(model.predict_proba)
     implied = special.softmax(np.c_[np.zeros(len(raw)), raw] if raw.ndim == 1 else raw, axis=1)
     if not np.allclose(implied, expected, rtol=0, atol=1e-5):

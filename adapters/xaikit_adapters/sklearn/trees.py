@@ -1,13 +1,14 @@
-"""Reading scikit-learn's decision trees and forests."""
+"""Reading scikit-learn's decision trees, forests and boosted trees."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn import ensemble, tree, utils
+from sklearn import dummy, ensemble, tree, utils
 
 import xaikit as xk
+from xaikit_adapters.inputs import as_matrix
 
 _TREES = (tree.DecisionTreeRegressor, tree.DecisionTreeClassifier)
 _FORESTS = (
@@ -16,24 +17,34 @@ _FORESTS = (
     ensemble.ExtraTreesRegressor,
     ensemble.ExtraTreesClassifier,
 )
+_BOOSTERS = (ensemble.GradientBoostingRegressor, ensemble.GradientBoostingClassifier)
+_HISTOGRAMS = (ensemble.HistGradientBoostingRegressor, ensemble.HistGradientBoostingClassifier)
+TREE_MODELS = _TREES + _FORESTS + _BOOSTERS + _HISTOGRAMS
 
 
-def read_trees(model: Any, raw: Callable[[Any], Any]) -> xk.TreeModel:
-    """Return a tree or a forest as trees that add up to its prediction or its probabilities."""
-    if not isinstance(model, _TREES + _FORESTS):
-        raise xk.NotApplicable(f"xaikit cannot read a {type(model).__name__} as trees")
-    members = model.estimators_ if isinstance(model, _FORESTS) else [model]
+def read_trees(
+    model: Any, raw: Callable[[Any], Any], factor: float, X: pd.DataFrame
+) -> xk.TreeModel:
+    """Return the trees that add up to `raw`. A booster's own scores are multiplied by `factor`."""
     names = getattr(model, "feature_names_in_", None)
-    return xk.TreeModel(
-        trees=[_read_tree(member.tree_, 1 / len(members)) for member in members],
-        encode=lambda rows: np.stack([xk.as_numbers(column) for _, column in rows.items()]).T,
-        sources=range(model.n_features_in_),
-        raw=lambda matrix: raw(matrix if names is None else pd.DataFrame(matrix, columns=names)),
-        allows_missing=utils.get_tags(model).input_tags.allow_nan,
-    )
+    form: dict[str, Any] = {
+        "encode": as_matrix,
+        "sources": range(X.shape[1]),
+        "raw": lambda matrix: raw(matrix if names is None else pd.DataFrame(matrix, columns=names)),
+        "allows_missing": utils.get_tags(model).input_tags.allow_nan,
+        "estimator": model,
+    }
+    if isinstance(model, _HISTOGRAMS):
+        form |= _read_histogram_booster(model, factor)
+    elif isinstance(model, _BOOSTERS):
+        form |= _read_booster(model, factor)
+    else:
+        members = model.estimators_ if isinstance(model, _FORESTS) else [model]
+        form["trees"] = [_read_tree(member.tree_, 1 / len(members)) for member in members]
+    return xk.TreeModel(**form)
 
 
-def _read_tree(nodes: Any, factor: float) -> xk.Tree:
+def _read_tree(nodes: Any, factor: Any) -> xk.Tree:
     return xk.Tree(
         left=nodes.children_left,
         right=nodes.children_right,
@@ -42,4 +53,54 @@ def _read_tree(nodes: Any, factor: float) -> xk.Tree:
         missing_left=nodes.missing_go_to_left.astype(np.bool_),
         value=factor * nodes.value[:, 0],
         cover=nodes.weighted_n_node_samples,
+    )
+
+
+def _read_booster(model: Any, factor: float) -> dict[str, Any]:
+    if not isinstance(model.init_, str | dummy.DummyRegressor | dummy.DummyClassifier):
+        raise xk.NotApplicable("it starts from another model's predictions, not from a constant")
+    steps = factor * model.learning_rate * np.eye(model.estimators_.shape[1])
+    members = np.ndenumerate(model.estimators_)
+    return {
+        "trees": [_read_tree(member.tree_, steps[score]) for (_, score), member in members],
+        "intercept": factor * model._raw_predict_init(np.zeros((1, model.n_features_in_)))[0],
+    }
+
+
+def _read_histogram_booster(model: Any, factor: float) -> dict[str, Any]:
+    if not hasattr(model, "_predictors"):
+        raise xk.NotApplicable("this version of scikit-learn stores its trees in a new way")
+    steps = factor * np.eye(model.n_trees_per_iteration_)
+    form: dict[str, Any] = {
+        "trees": [
+            _read_predictor(predictor, step)
+            for round_ in model._predictors
+            for predictor, step in zip(round_, steps, strict=True)
+        ],
+        "intercept": factor * model._baseline_prediction[0],
+    }
+    if model._preprocessor is not None:
+        # It codes the categorical columns, and moves them to the front.
+        form["encode"] = lambda rows: as_matrix(model._preprocess_X(rows, reset=False))
+        form["sources"] = np.argsort(~model.is_categorical_, kind="stable").tolist()
+        form["raw"] = None
+    return form
+
+
+def _read_predictor(predictor: Any, step: xk.Floats) -> xk.Tree:
+    nodes = predictor.nodes
+    is_leaf = nodes["is_leaf"].astype(np.bool_)
+    sets = predictor.raw_left_cat_bitsets.astype("<u4").view(np.uint8)
+    return xk.Tree(
+        left=np.where(is_leaf, -1, nodes["left"].astype(np.int64)),
+        right=np.where(is_leaf, -1, nodes["right"].astype(np.int64)),
+        column=nodes["feature_idx"],
+        threshold=nodes["num_threshold"],
+        missing_left=nodes["missing_go_to_left"].astype(np.bool_),
+        value=nodes["value"][:, None] * step,
+        cover=nodes["count"].astype(np.float64),
+        categories={
+            node: np.unpackbits(sets[nodes["bitset_idx"][node]], bitorder="little").nonzero()[0]
+            for node in np.flatnonzero(nodes["is_categorical"] & ~is_leaf).tolist()
+        },
     )

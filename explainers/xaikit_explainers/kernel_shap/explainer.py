@@ -132,27 +132,9 @@ class _Games:
                 regression.fit(mixed[:, :, donor], eta[batch] - self._donor_eta[donor])
                 for donor, regression in enumerate(self._regressions)
             ]
-            values, variances = (np.stack(part, axis=-1) for part in zip(*fits, strict=True))
-            parts.append(
-                self._at_base(values) if sampled else (values @ shares, variances @ shares**2)
-            )
+            values, variances = (np.stack(part, axis=1) for part in zip(*fits, strict=True))
+            if sampled:
+                parts.append(xk.mean_adding_up(values, eta[batch] - self._engine.base))
+            else:
+                parts.append((shares @ values, shares**2 @ variances))
         return _joined(parts)
-
-    def _at_base(self, values: xk.Floats) -> Estimated:
-        """Regress the games' values on their donors' η, and read them off at the true base.
-
-        This makes them add up to η − base, leaves an unused feature at zero, and cuts the error.
-        """
-        count, features = values.shape[2], values.shape[1]
-        spread = self._donor_eta - self._donor_eta.mean()
-        shortfall = self._engine.base - self._donor_eta.mean()
-        mean = values.mean(axis=2)
-        centred = values - mean[:, :, None]
-        if np.ptp(self._donor_eta) <= 1e-12 * np.abs(self._donor_eta).max():
-            # The donors cannot tell whose the shortfall is: share it, and count all of it as error.
-            return mean - shortfall / features, centred.var(axis=2, ddof=1) / count + shortfall**2
-        slope = centred @ spread / (spread @ spread)
-        residuals = centred - slope[:, :, None] * spread
-        influence = 1 / count + shortfall * spread / (spread @ spread)
-        leverage = np.minimum(1 / count + spread**2 / (spread @ spread), 0.99)
-        return mean + slope * shortfall, residuals**2 @ (influence / (1 - leverage)) ** 2

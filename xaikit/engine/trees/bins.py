@@ -1,11 +1,12 @@
 """Binning each column once at the model's own thresholds, so that a split tests an integer."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from xaikit.aliases import Bools, Floats, Ints
-from xaikit.compiled import in_parallel, kernel, thread_blocks
+from xaikit.compiled import count_below, in_parallel, kernel, thread_blocks
 
 MISSING_BIN = 0
 
@@ -33,7 +34,7 @@ class Binning:
     categorical: Bools
     missing_within: Floats
 
-    @property
+    @cached_property
     def sizes(self) -> Ints:
         """The number of bins in each column."""
         return np.diff(self.starts) + 2
@@ -55,19 +56,6 @@ class Binning:
         is_small = bins.size < 100_000
         in_parallel(fill, [slice(None)] if is_small else thread_blocks(len(matrix), 65_536))
         return bins
-
-
-@kernel
-def count_below(edges: Floats, value: float) -> int:
-    """Count the sorted edges that are less than a value, by bisection without branches."""
-    if len(edges) == 0:
-        return 0
-    start, width = 0, len(edges)
-    while width > 1:
-        half = width >> 1
-        start += half * (edges[np.uint64(start + half - 1)] < value)
-        width -= half
-    return int(start + (edges[np.uint64(start)] < value))
 
 
 @kernel

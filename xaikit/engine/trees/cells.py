@@ -31,32 +31,46 @@ def merge_cells(forest: Forest, bins: Ints, weights: Floats) -> Cells:
     """Find each tree's cells, wherever that at least halves the rows."""
     count, shares = bins.shape[1], weights / weights.sum()
     most = min(count // 2, _MOST_CELLS_IN_ALL // forest.tree_count)
-    sizes = forest.binning.sizes
-    is_small = np.diff(forest.nodes.roots) <= _MOST_NODES
-    small = np.flatnonzero(is_small & (count > _ROWS_PER_PASS))
 
-    def merge(part: slice) -> list[tuple[Ints, Floats]]:
-        rows, totals, keys = np.empty(most, np.uint32), np.empty(most), np.empty(most, np.uint64)
-        table = np.empty(1 << (2 * most).bit_length(), np.int32)
-        merged = []
-        for tree in small[part]:
-            columns, codes, key_count = _cell_codes(forest.nodes, tree, sizes)
-            found = _merge(bins, shares, columns, codes, key_count, table, keys, rows, totals)
-            merged.append((rows[:found].copy(), totals[:found].copy()))
-        return merged
+    def merge(part: slice) -> list[tuple[Ints, Floats] | None]:
+        found = (find_cells(forest, tree, bins, most) for tree in range(part.start, part.stop))
+        return [cells and (cells[0], _total(cells[1], shares, len(cells[0]))) for cells in found]
 
     pieces: list[tuple[Ints, Floats]] = [(np.arange(count, dtype=np.uint32), shares)]
     start = np.zeros(forest.tree_count, np.int64)
     stop = np.full(forest.tree_count, count, np.int64)
-    parts = in_parallel(merge, thread_blocks(len(small), 16))
+    trees = forest.tree_count if count > _ROWS_PER_PASS else 0
+    parts = in_parallel(merge, thread_blocks(trees, 16))
     filled = count
-    for tree, piece in zip(small, (piece for part in parts for piece in part), strict=True):
-        if len(piece[0]):
+    for tree, piece in enumerate(piece for part in parts for piece in part):
+        if piece is not None:
             pieces.append(piece)
             start[tree], filled = filled, filled + len(piece[0])
             stop[tree] = filled
     rows, totals = zip(*pieces, strict=True)
     return Cells(bins, np.concatenate(rows), np.concatenate(totals), start, stop)
+
+
+def find_cells(forest: Forest, tree: int, bins: Ints, most: int) -> tuple[Ints, Ints] | None:
+    """Return a row from each of a tree's cells, and each row's cell; None if there are too many."""
+    roots = forest.nodes.roots
+    if bins.shape[1] <= _ROWS_PER_PASS or roots[tree + 1] - roots[tree] > _MOST_NODES:
+        return None
+    columns, codes, key_count = _cell_codes(forest.nodes, tree, forest.binning.sizes)
+    if key_count >= 2.0**63:
+        return None
+    table = np.full(min(int(key_count), 1 << (2 * most).bit_length()), -1, np.int32)
+    rows, cell_of = np.empty(most, np.uint32), np.empty(bins.shape[1], np.uint32)
+    found = _number_cells(bins, columns, codes, key_count > len(table), table, rows, cell_of)
+    return (rows[:found].copy(), cell_of) if found else None
+
+
+@kernel
+def _total(cell_of: Ints, shares: Floats, cells: int) -> Floats:
+    totals = np.zeros(cells)
+    for row in range(len(cell_of)):
+        totals[cell_of[row]] += shares[row]
+    return totals
 
 
 @kernel
@@ -100,25 +114,12 @@ def _cell_codes(nodes: Nodes, tree: int, sizes: Ints) -> tuple[Ints, Ints, float
 
 
 @kernel
-def _merge(
-    bins: Ints,
-    shares: Floats,
-    columns: Ints,
-    codes: Ints,
-    key_count: float,
-    table: Ints,
-    keys: Ints,
-    rows: Ints,
-    totals: Floats,
+def _number_cells(
+    bins: Ints, columns: Ints, codes: Ints, hashed: bool, table: Ints, rows: Ints, cell_of: Ints
 ) -> int:
-    """Fill `rows` and `totals` with a tree's cells. Return their number, or 0 if too many."""
-    if key_count >= 2.0**63:
-        return 0
-    hashed = key_count > len(table)
-    for place in range(len(table) if hashed else int(key_count)):
-        table[place] = -1
+    """Fill `rows` and `cell_of`. Return the number of cells, or 0 if `rows` cannot hold them."""
     wrap = np.uint64(len(table) - 1)
-    row_keys = np.empty(_ROWS_PER_PASS, np.uint64)
+    keys, row_keys = np.empty(len(rows), np.uint64), np.empty(_ROWS_PER_PASS, np.uint64)
     found = 0
     for first in range(0, bins.shape[1], _ROWS_PER_PASS):
         count = min(_ROWS_PER_PASS, bins.shape[1] - first)
@@ -137,7 +138,7 @@ def _merge(
             if table[slot] < 0:
                 if found == len(rows):
                     return 0
-                table[slot], keys[found], rows[found], totals[found] = found, key, first + row, 0.0
+                table[slot], keys[found], rows[found] = found, key, first + row
                 found += 1
-            totals[np.uint64(table[slot])] += shares[np.uint64(first + row)]
+            cell_of[np.uint64(first + row)] = table[slot]
     return found

@@ -16,7 +16,7 @@ from xaikit.compiled import blocks, in_parallel, kernel, thread_blocks
 from xaikit.engine.distinct import distinct_rows
 from xaikit.engine.trees.cells import Cells
 from xaikit.engine.trees.forest import Forest, Nodes, goes_left
-from xaikit.engine.trees.patterns import Paths, failure_tables, slot_features
+from xaikit.engine.trees.patterns import MOST_TABLE_ENTRIES, Paths, failure_tables, slot_features
 
 _MOST_BYTES = 96 * 2**20
 _MOST_COALITIONS = 2**16  # so that a view's number fits 16 bits
@@ -39,9 +39,8 @@ def tables_are_affordable(forest: Forest, paths: Paths, cells: Cells) -> bool:
     """Tell whether the leaves' tables, which double with each feature on a path, are in reach."""
     entries = np.where(forest.is_leaf, 2.0 ** np.minimum(paths.width, 64), 0)
     visits = forest.per_tree(forest.is_leaf) * (cells.stop - cells.start)
-    return bool(
-        forest.per_tree(entries).max() <= 2**24 and entries.sum() <= 4e8 and visits.sum() <= 3e10
-    )
+    fits = forest.per_tree(entries).max() <= MOST_TABLE_ENTRIES
+    return bool(fits and entries.sum() <= 4e8 and visits.sum() <= 3e10)
 
 
 def coalition_sums(
@@ -85,7 +84,7 @@ def _add_trees(
 
     def weigh(part: slice) -> None:
         for tree in trees[part]:
-            tables, starts = failure_tables(nodes, paths, tree, cells)
+            tables, starts = failure_tables(nodes, paths, tree, cells, len(members))
             _look_up(nodes, paths, tree, value, groups, tables, starts, amounts)
 
     def spread(rows: slice) -> None:

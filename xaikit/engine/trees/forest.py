@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from xaikit.aliases import Bools, Floats, Ints
 from xaikit.compiled import kernel
 from xaikit.engine.trees.bins import MISSING_BIN, Binning
-from xaikit.engine.trees.model import TreeModel
+from xaikit.engine.trees.model import Tree, TreeModel
 from xaikit.errors import NotApplicable
 
 
@@ -77,11 +77,11 @@ class Forest:
         return np.add.reduceat(amounts, self.nodes.roots[:-1])
 
 
-def flatten(model: TreeModel, feature_of_input: Ints) -> Forest:
+def flatten(model: TreeModel, feature_of_column: Ints) -> Forest:
     """Lay a model's trees out for the compiled loops."""
-    trees = model.trees
-    if not trees:
+    if not model.trees:
         raise NotApplicable("the model has no trees")
+    trees = [*model.trees, *([] if model.intercept is None else [Tree.leaf(model.intercept)])]
     starts = np.cumsum([0] + [len(tree.left) for tree in trees])
 
     def joined(field: str, dtype: type) -> NDArray[Any]:
@@ -109,7 +109,7 @@ def flatten(model: TreeModel, feature_of_input: Ints) -> Forest:
 
     missing_left = joined("missing_left", np.bool_)[order]
     low = (~missing_left).astype(np.uint32)
-    sources = feature_of_input[np.asarray(model.sources, np.intp)[binning.columns]]
+    sources = feature_of_column[binning.columns]
     nodes = Nodes(
         roots,
         right,

@@ -5,13 +5,10 @@ keeps one leaf per tree, and vector instructions take many trees at once (after 
 Lucchese et al. 2015).
 """
 
-from typing import Any
-
-import numba.extending
 import numpy as np
 
 from xaikit.aliases import Floats, Ints
-from xaikit.compiled import in_parallel, kernel, thread_blocks
+from xaikit.compiled import in_parallel, kernel, thread_blocks, trailing_zeros
 from xaikit.engine.trees.forest import Forest, Nodes, goes_left
 
 _BITS = 32
@@ -58,14 +55,6 @@ class LeafMasks:
 def _word_counts(forest: Forest, trees: Ints) -> Ints:
     leaves: Ints = forest.per_tree(forest.is_leaf)[trees]
     return -(-leaves // _BITS)
-
-
-@numba.extending.intrinsic  # type: ignore[untyped-decorator]
-def _trailing_zeros(_typing_context: Any, word: Any) -> Any:
-    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        return builder.cttz(arguments[0], context.get_constant(numba.types.boolean, False))
-
-    return word(word), generate
 
 
 @kernel
@@ -132,8 +121,8 @@ def _predict(
             first = second = third = fourth = 0.0
             for quarter in range(width // 4):
                 word = 4 * quarter
-                first += page_values[word, _trailing_zeros(alive[word])]
-                second += page_values[word + 1, _trailing_zeros(alive[word + 1])]
-                third += page_values[word + 2, _trailing_zeros(alive[word + 2])]
-                fourth += page_values[word + 3, _trailing_zeros(alive[word + 3])]
+                first += page_values[word, trailing_zeros(alive[word])]
+                second += page_values[word + 1, trailing_zeros(alive[word + 1])]
+                third += page_values[word + 2, trailing_zeros(alive[word + 2])]
+                fourth += page_values[word + 3, trailing_zeros(alive[word + 3])]
             sums[row] += (first + second) + (third + fourth)

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from xaikit.aliases import Bools, Floats, Ints
 
@@ -41,6 +40,20 @@ class Tree:
     cover: Floats
     categories: Mapping[int, Ints] = field(default_factory=dict)
 
+    @classmethod
+    def leaf(cls, value: Floats) -> "Tree":
+        """Return the tree that adds these scores to every row."""
+        none = np.full(1, -1)
+        return cls(
+            left=none,
+            right=none,
+            column=none,
+            threshold=np.zeros(1),
+            missing_left=np.zeros(1, np.bool_),
+            value=np.reshape(value, (1, -1)),
+            cover=np.ones(1),
+        )
+
 
 @dataclass(frozen=True, kw_only=True)
 class TreeModel:
@@ -50,23 +63,36 @@ class TreeModel:
     ----------
     trees : sequence of Tree
     encode : callable
-        From a DataFrame of the model's features to the (rows, columns) matrix that the trees test.
+        From the model's input to the (rows, columns) matrix that the trees test. The input is a
+        DataFrame; at the end of a Pipeline it may be an array or a sparse matrix.
     sources : sequence of int
         For each column, the position of the one feature on which it depends.
-    raw : callable
-        The library's own raw scores for such a matrix. The trees are checked against it.
+    raw : callable or None
+        The library's own raw scores for such a matrix, to check the trees at their thresholds.
+    intercept : numpy.ndarray, optional
+        What is added to each raw score besides the trees.
+    members : sequence of int, optional
+        For a mean of several models, which of them each tree belongs to.
+    estimator : object, optional
+        The library's own model, if it takes such a matrix.
     allows_missing : bool
         Whether the library accepts NaN in that matrix.
     missing_within : mapping
         Columns in which any value at most this far from zero counts as missing.
+    tolerance : float
+        How far, relatively, the library's own arithmetic may stray.
     """
 
     trees: Sequence[Tree]
-    encode: Callable[[pd.DataFrame], Floats]
+    encode: Callable[[Any], Floats]
     sources: Sequence[int]
-    raw: Callable[[Floats], Any]
+    raw: Callable[[Floats], Any] | None
+    intercept: Floats | None = None
+    members: Sequence[int] | None = None
+    estimator: Any = None
     allows_missing: bool = True
     missing_within: Mapping[int, float] = field(default_factory=dict)
+    tolerance: float = 1e-10
 
 
 def float32_thresholds(thresholds: Floats) -> Floats:

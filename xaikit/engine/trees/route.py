@@ -8,6 +8,7 @@ import pandas as pd
 from xaikit.aliases import Floats, Ints, Name
 from xaikit.compiled import blocks
 from xaikit.data.features import Schema
+from xaikit.engine.calling import refuse_missing
 from xaikit.engine.distinct import distinct_rows
 from xaikit.engine.routes import rows_per_batch
 from xaikit.engine.trees.forest import flatten
@@ -25,18 +26,22 @@ class TreeRoute:
         self, model: TreeModel, schema: Schema, inputs: Sequence[Name], needed: Ints
     ) -> None:
         position = {name: position for position, name in enumerate(schema)}
-        self.forest = flatten(model, np.array([position[name] for name in inputs]))
+        self.feature_of_column: Ints = np.array([position[inputs[at]] for at in model.sources])
+        self.forest = flatten(model, self.feature_of_column)
         self.sources = self.forest.sources
         self.needed = needed
         self.rows_predicted = 0
-        self._encode = model.encode
+        self.model = model
         self._schema = schema
         self._inputs = list(inputs)
         self._predictors = [self._predictor(score) for score in needed]
 
     def columns(self, X: pd.DataFrame) -> Floats:
         """Return the model's own (rows, columns) matrix for a frame of features."""
-        return self._encode(X[self._inputs])
+        matrix = self.model.encode(X[self._inputs])
+        if not self.model.allows_missing:
+            refuse_missing(np.isnan(matrix).any(axis=1), X)
+        return matrix
 
     def encode(self, X: pd.DataFrame) -> Ints:
         """Return the bins of a frame of features."""

@@ -5,32 +5,29 @@ import pandas as pd
 
 from xaikit.aliases import Floats, Ints
 from xaikit.compiled import kernel
+from xaikit.engine.routes import require_match
 from xaikit.engine.trees.forest import Forest, Nodes, goes_left
-from xaikit.engine.trees.model import TreeModel
 from xaikit.engine.trees.route import TreeRoute
-from xaikit.errors import NotApplicable
 
-_TOLERANCE = 1e-10
 _SPLITS_PROBED = 300
 
 
-def verify(route: TreeRoute, model: TreeModel, rows: pd.DataFrame, expected: Floats) -> None:
+def verify(route: TreeRoute, rows: pd.DataFrame, expected: Floats) -> None:
     """Raise `NotApplicable` unless the trees give the model's scores, here and at thresholds."""
+    model, forest = route.model, route.forest
+
+    def compare(bins: Ints, expected: Floats, where: str) -> None:
+        size = max(np.abs(expected).max(), np.abs(forest.value).max())
+        gaps = (route.raw(bins) - expected)[:, route.needed]
+        require_match(gaps, model.tolerance * size, "trees", where)
+
     matrix = np.asarray(route.columns(rows), np.float64)
-    bins = route.forest.binning.apply(matrix)
-    _compare(route, bins, expected, "on the data")
-    probes = _at_splits(route.forest, matrix, bins, model.allows_missing)
-    if len(probes):
+    bins = forest.binning.apply(matrix)
+    compare(bins, expected, "on the data")
+    probes = _at_splits(forest, matrix, bins, model.allows_missing)
+    if len(probes) and model.raw is not None:
         expected = np.asarray(model.raw(probes), np.float64).reshape(len(probes), -1)
-        _compare(route, route.forest.binning.apply(probes), expected, "at their thresholds")
-
-
-def _compare(route: TreeRoute, bins: Ints, expected: Floats, where: str) -> None:
-    gap = np.abs(route.raw(bins) - expected)[:, route.needed].max()
-    if not gap <= _TOLERANCE * max(np.abs(expected).max(), np.abs(route.forest.value).max()):
-        raise NotApplicable(
-            f"the trees, as read, miss the model's own predictions by {gap:.3g} {where}"
-        )
+        compare(forest.binning.apply(probes), expected, "at their thresholds")
 
 
 def _at_splits(forest: Forest, matrix: Floats, bins: Ints, allows_missing: bool) -> Floats:

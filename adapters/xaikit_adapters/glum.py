@@ -1,0 +1,68 @@
+"""glum's generalised linear models."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import xaikit as xk
+from xaikit_adapters.inputs import is_a, not_fitted
+from xaikit_adapters.linear import formula_variables, probed_terms
+
+_LOSSES = {
+    "NormalDistribution": "squared_error",
+    "PoissonDistribution": "poisson",
+    "GammaDistribution": "gamma",
+    "BinomialDistribution": "log_loss",
+}
+
+
+class GlumAdapter:
+    """glum's generalised linear models, with or without a formula."""
+
+    def accepts(self, model: Any) -> bool:
+        """Tell whether the model is glum's."""
+        return is_a(model, "glum", "GeneralizedLinearRegressorBase")
+
+    def features(self, model: Any, columns: Sequence[xk.Name]) -> list[xk.Name] | None:
+        """Name the columns that the formula reads, or that the model was fitted on."""
+        if not hasattr(model, "coef_"):
+            raise not_fitted(model)
+        if hasattr(model, "X_model_spec_"):
+            read = model.X_model_spec_.variables_by_source.get("data", ())
+            known = [*columns, *map(str, read)]
+            terms = formula_variables(model.X_model_spec_, known)
+            return [name for name in dict.fromkeys(known) if any(name in term for term in terms)]
+        dtypes = vars(model).get("_feature_dtypes_") or vars(model).get("feature_dtypes_")
+        return list(dtypes) if dtypes else None
+
+    def adapt(self, model: Any, X: pd.DataFrame) -> xk.AdaptedModel:
+        """Present the model by its linear predictor, without its offset."""
+        spec, family = getattr(model, "X_model_spec_", None), model.family_instance
+        groups = [] if spec is None else formula_variables(spec, list(X))
+        loss = _LOSSES.get(type(family).__name__)
+        if loss is None and getattr(family, "power", 0) >= 1:
+            loss = f"tweedie:{family.power}"
+        levels = getattr(model, "categorical_levels_", {})
+
+        def raw(rows: Any) -> Any:
+            if isinstance(rows, pd.DataFrame):
+                rows = rows.astype(dict.fromkeys(levels, "category"))
+            return model.linear_predictor(rows)
+
+        return xk.AdaptedModel(
+            description=f"glum ({type(family).__name__.removesuffix('Distribution')})",
+            raw=raw,
+            link=_link(model.link_instance),
+            loss=loss,
+            categories=levels,
+            terms=lambda: probed_terms(raw, X, groups),
+        )
+
+
+def _link(link: Any) -> str | xk.Link:
+    name = type(link).__name__.removesuffix("Link").lower()
+    if name in ("identity", "log", "logit", "cloglog"):
+        return name
+    return xk.Link(name, lambda mean: np.asarray(link.link(mean)), link.inverse)

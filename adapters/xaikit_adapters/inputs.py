@@ -1,0 +1,55 @@
+"""What adapters share: turning a model's input into a matrix, and checking its width."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import xaikit as xk
+
+
+def as_matrix(rows: Any, labels: Mapping[int, pd.Index] | None = None) -> xk.Floats:
+    """Return a DataFrame, array or sparse matrix as a dense matrix of floats.
+
+    A frame's columns at the positions in `labels` become codes, with NaN for an unknown label.
+    """
+    if not isinstance(rows, pd.DataFrame):
+        return np.asarray(rows.toarray() if hasattr(rows, "toarray") else rows, np.float64)
+    if not labels and all(dtype == np.float64 for dtype in rows.dtypes):
+        return rows.to_numpy()
+    matrix = np.empty(rows.shape, order="F")
+    for position, (_, column) in enumerate(rows.items()):
+        if labels and position in labels:
+            codes = xk.label_codes(column, labels[position])
+            matrix[:, position] = np.where(codes < 0, np.nan, codes)
+        else:
+            matrix[:, position] = xk.as_numbers(column)
+    return matrix
+
+
+def as_frame(rows: Any) -> pd.DataFrame:
+    """Return what a Pipeline's transformers make as a DataFrame."""
+    return pd.DataFrame(rows.toarray() if hasattr(rows, "toarray") else rows, copy=False)
+
+
+def require_width(expected: int, X: pd.DataFrame) -> None:
+    """Raise `InputError` unless a model that does not name its inputs is offered so many."""
+    if expected != X.shape[1]:
+        raise xk.InputError(
+            f"The model takes {expected} unnamed features but the data offers {X.shape[1]}; "
+            "list them, in the order of training, with features."
+        )
+
+
+def not_fitted(model: object) -> xk.InputError:
+    """Return the error for a model that has yet to be fitted."""
+    return xk.InputError(f"This {type(model).__name__} is not fitted; call its fit method first.")
+
+
+def is_a(model: object, package: str, *kinds: str) -> bool:
+    """Tell whether the model is of one of a package's classes, without importing the package."""
+    return any(
+        kind.__name__ in kinds and kind.__module__.partition(".")[0] == package
+        for kind in type(model).__mro__
+    )

@@ -1,0 +1,106 @@
+"""interpret's Explainable Boosting Machines."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import xaikit as xk
+from xaikit_adapters.inputs import is_a, not_fitted, require_width
+
+_LINKS = {"mlogit": "softmax", "vlogit": "logit"}
+_LOSSES = {
+    "rmse": "squared_error",
+    "log_loss": "log_loss",
+    "poisson_deviance": "poisson",
+    "gamma_deviance": "gamma",
+}
+
+
+class EBMAdapter:
+    """interpret's Explainable Boosting Machines."""
+
+    def accepts(self, model: Any) -> bool:
+        """Tell whether the model is an EBM."""
+        return is_a(model, "interpret", "EBMModel", "BaseEBM")
+
+    def features(self, model: Any, columns: Sequence[xk.Name]) -> list[xk.Name] | None:
+        """Name the model's inputs, which interpret keeps as text."""
+        if not hasattr(model, "term_scores_"):
+            raise not_fitted(model)
+        stored = list(model.feature_names_in_)
+        spelling = {str(name): name for name in columns}
+        if stored == [f"feature_{at:04}" for at in range(len(stored))]:
+            return None
+        return [spelling.get(name, name) for name in stored]
+
+    def adapt(self, model: Any, X: pd.DataFrame) -> xk.AdaptedModel:
+        """Present the model by the sum of its terms, which leaves out any initial score."""
+        require_width(len(model.bins_), X)
+        name, _, power = model.objective.partition(":variance_power=")
+        nominal = [at for at, bins in enumerate(model.bins_) if isinstance(bins[0], dict)]
+
+        def raw(rows: Any) -> Any:
+            if isinstance(rows, pd.DataFrame):
+                rows = rows.set_axis(list(model.feature_names_in_), axis=1)
+            return model.intercept_ + model.eval_terms(rows).sum(axis=1)
+
+        return xk.AdaptedModel(
+            description=f"Explainable Boosting Machine ({len(model.term_scores_)} terms)",
+            raw=raw,
+            link=_LINKS.get(model.link_, model.link_),
+            loss=f"tweedie:{power or 1.5}" if name == "tweedie_deviance" else _LOSSES.get(name),
+            classes=model.classes_.tolist() if hasattr(model, "classes_") else None,
+            score_count=np.size(model.intercept_),
+            categories=dict.fromkeys(X.columns[nominal]),
+            terms=lambda: _read_terms(model, X),
+        )
+
+
+def _read_terms(model: Any, X: pd.DataFrame) -> xk.TermModel:
+    """Turn interpret's tables into terms. Its bin 0 is missing, and its last is unseen."""
+    if any(len(positions) > 2 for positions in model.term_features_):
+        raise xk.NotApplicable("one of its terms joins more than two features")
+
+    @cache
+    def axis_and_bins(position: int, order: int) -> tuple[xk.Axis, list[int]]:
+        name, levels = X.columns[position], model.bins_[position]
+        bins = levels[min(order, len(levels)) - 1]
+        if not isinstance(bins, dict):
+            return xk.Steps(feature=name, has_missing=True, breaks=bins), [
+                *range(1, len(bins) + 2),
+                0,
+            ]
+        labels = pd.Index(_typed(list(bins), X.iloc[:, position]))
+        return xk.Categories(feature=name, has_missing=True, levels=labels), [*bins.values(), 0]
+
+    def terms(score: int) -> tuple[xk.Term, ...]:
+        found = []
+        for positions, table in zip(model.term_features_, model.term_scores_, strict=True):
+            axes, bins = zip(*(axis_and_bins(at, len(positions)) for at in positions), strict=True)
+            scores = table if table.ndim == len(axes) else table[..., score]
+            if any(scores.take(-1, axis).any() for axis in range(len(axes))):
+                raise xk.NotApplicable("it gives unseen values a score of their own")
+            found.append(xk.Term(axes, scores[np.ix_(*bins)]))
+        return tuple(found)
+
+    intercepts = np.atleast_1d(model.intercept_).tolist()
+    return xk.TermModel(
+        scores=[xk.AdditiveSurrogate(value, terms(at)) for at, value in enumerate(intercepts)],
+        sources={name: position for position, name in enumerate(X)},
+        allows_missing=True,
+    )
+
+
+def _typed(texts: list[str], column: pd.Series) -> list[Any]:
+    """Give the labels, which interpret keeps as text, the type that they have in the data."""
+    kind = pd.api.types.infer_dtype(xk.Feature.of(column.head(10_000), categorical=True).levels)
+    if kind == "boolean":
+        return [
+            {"True": True, "1": True, "False": False, "0": False}.get(text, text) for text in texts
+        ]
+    if kind in ("integer", "floating"):
+        return pd.to_numeric(pd.Series(texts), errors="coerce").tolist()
+    return texts

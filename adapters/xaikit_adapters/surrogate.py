@@ -1,0 +1,34 @@
+"""xaikit's own additive surrogates, as models in their own right."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+
+import xaikit as xk
+
+
+class SurrogateAdapter:
+    """An AdditiveSurrogate, such as the one that MID fits."""
+
+    def accepts(self, model: Any) -> bool:
+        """Tell whether the model is an additive surrogate."""
+        return isinstance(model, xk.AdditiveSurrogate)
+
+    def features(self, model: xk.AdditiveSurrogate, columns: Sequence[xk.Name]) -> list[xk.Name]:
+        """Name the features of its terms."""
+        return model.features
+
+    def adapt(self, model: xk.AdditiveSurrogate, X: pd.DataFrame) -> xk.AdaptedModel:
+        """Present the surrogate on its link, if one score can be turned back into a prediction."""
+        try:
+            link = xk.as_link("identity" if model.link == "softmax" else model.link)
+        except xk.InputError:  # a link of the user's own, known here only by its name
+            link = xk.as_link("identity")
+        sources = {name: position for position, name in enumerate(X)}
+        return xk.AdaptedModel(
+            description="Additive surrogate",
+            raw=model.predict,
+            link=link,
+            terms=lambda: xk.TermModel(scores=[model], sources=sources, allows_missing=True),
+        )

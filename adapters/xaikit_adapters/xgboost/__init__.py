@@ -1,0 +1,1 @@
+"""XGBoost: its Booster, its wrappers and its files."""

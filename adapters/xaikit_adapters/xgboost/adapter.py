@@ -1,0 +1,134 @@
+"""The XGBoost adapter."""
+
+import json
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import xaikit as xk
+from xaikit_adapters.inputs import as_matrix, is_a, not_fitted, require_width
+from xaikit_adapters.linear import linear_terms
+from xaikit_adapters.xgboost.export import Export
+from xaikit_adapters.xgboost.labels import labels_by_column
+
+_LARGEST = float(np.finfo(np.float32).max)
+_TOLERANCE = 2e-5  # it adds its trees in float32
+
+
+class XGBoostAdapter:
+    """XGBoost's Booster, its scikit-learn wrappers and its model files."""
+
+    def accepts(self, model: Any) -> bool:
+        """Tell whether the model is XGBoost's."""
+        return is_a(model, "xgboost", "Booster", "XGBModel")
+
+    def features(self, model: Any, columns: Sequence[xk.Name]) -> list[xk.Name] | None:
+        """Name the model's inputs, which XGBoost keeps as text."""
+        stored = _booster(model).feature_names
+        spelling = {str(name): name for name in columns}
+        return None if stored is None else [spelling.get(name, name) for name in stored]
+
+    def adapt(self, model: Any, X: pd.DataFrame) -> xk.AdaptedModel:
+        """Present the model, with the rounds that its own predict uses."""
+        booster = _booster(model)
+        require_width(booster.num_features(), X)
+        export = Export(json.loads(booster.save_raw("json"))["learner"])
+        # A wrapper stops at its best round, but its booster does not.
+        if model is not booster and hasattr(model, "best_iteration") and not export.is_linear:
+            booster = booster[: model.best_iteration + 1]
+            export = Export(json.loads(booster.save_raw("json"))["learner"])
+        return _present(model, booster, export, X, zero_margin=False)
+
+    def load(self, path: Path) -> Any:
+        """Return the booster saved as JSON or UBJSON; None if the file is something else."""
+        with path.open("rb") as file:
+            start = file.read(40)
+        if not start.lstrip().startswith(b"{") or b"learner" not in start:
+            return None
+        xgboost = xk.require_package("xgboost")
+        try:
+            return xgboost.Booster(model_file=bytearray(path.read_bytes()))
+        except xgboost.core.XGBoostError as error:
+            raise xk.InputError(
+                f"The XGBoost model in {str(path)!r} is damaged; save it again."
+            ) from error
+
+
+def _booster(model: Any) -> Any:
+    if not hasattr(model, "fit"):
+        return model
+    if not model.__sklearn_is_fitted__():
+        raise not_fitted(model)
+    return model.get_booster()
+
+
+def _present(
+    model: Any, booster: Any, export: Export, X: pd.DataFrame, *, zero_margin: bool
+) -> xk.AdaptedModel:
+    """An offset replaces XGBoost's intercept, so with one the margin starts from zero."""
+    import xgboost
+
+    labels, missing = labels_by_column(export, X), getattr(model, "missing", None)
+
+    def encode(rows: Any) -> xk.Floats:
+        matrix = as_matrix(rows, labels)
+        if hasattr(rows, "toarray"):  # what a sparse matrix leaves out is missing, not 0
+            present = rows.tocsr(copy=True)
+            present.data[:] = 1
+            matrix = np.where(present.toarray(), matrix, np.nan)
+        if missing is not None and not np.isnan(missing):
+            matrix = np.where(matrix.astype(np.float32) == np.float32(missing), np.nan, matrix)
+        return matrix
+
+    def margins(matrix: xk.Floats, from_zero: bool = zero_margin) -> xk.Floats:
+        start = np.zeros((len(matrix), export.score_count)) if from_zero else None
+        # Not inplace_predict, which is wrong for dart with a margin. DMatrix refuses infinity.
+        rows = xgboost.DMatrix(np.clip(matrix, -_LARGEST, _LARGEST), base_margin=start)
+        found = booster.predict(rows, output_margin=True, validate_features=False)
+        return xk.as_scores(found, len(matrix))
+
+    def intercept() -> xk.Floats:
+        row = np.full((1, X.shape[1]), np.nan)
+        # With every value missing, a linear model adds nothing to it, but trees do.
+        scores: xk.Floats = margins(row) - (0 if export.is_linear else margins(row, from_zero=True))
+        return scores.ravel()
+
+    def trees() -> xk.TreeModel:
+        return xk.TreeModel(
+            trees=export.trees(),
+            intercept=intercept(),
+            encode=encode,
+            sources=range(X.shape[1]),
+            raw=margins,
+            estimator=booster,
+            tolerance=_TOLERANCE,
+        )
+
+    def terms() -> xk.TermModel:
+        return linear_terms(
+            range(X.shape[1]),
+            export.slopes(),
+            intercept(),
+            encode=lambda rows: pd.DataFrame(encode(rows)),
+            allows_missing=True,
+            tolerance=_TOLERANCE,
+        )
+
+    link, loss, class_count = export.objective()
+    classes = list(range(class_count)) or None
+    return xk.AdaptedModel(
+        description=f"XGBoost ({export.objective_name}, {booster.num_boosted_rounds():,} rounds)",
+        raw=lambda rows: margins(encode(rows)),
+        link=link,
+        loss=loss,
+        classes=classes,
+        score_count=export.score_count,
+        categories={X.columns[position]: list(known) for position, known in labels.items()},
+        under_offset=partial(_present, model, booster, export, X, zero_margin=True),
+        trees=None if export.is_linear else trees,
+        terms=terms if export.is_linear else None,
+    )

@@ -1,0 +1,1 @@
+"""The shap package, behind xaikit's protocol."""

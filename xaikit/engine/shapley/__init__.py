@@ -1,0 +1,1 @@
+"""Shapley values of a model that can only be called."""

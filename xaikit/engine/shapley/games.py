@@ -1,0 +1,143 @@
+"""One row's game against each background row: a walk from that *donor* to the row.
+
+A walk changes the features in which the two differ, one at a time, and credits each with the change
+in η. Together with the walk in reverse order it is exact for interactions of up to two features.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from xaikit.aliases import Bools, Floats, Ints
+from xaikit.compiled import blocks, kernel
+from xaikit.engine.shapley.tables import shapley_of_tables
+
+_VALUES_PER_BATCH = 2**22
+
+
+class Population(NamedTuple):
+    """The model and the distinct background, as the route holds them."""
+
+    eta_of: Callable[[NDArray[Any]], Floats]
+    sources: Ints  # the feature behind each column
+    matrix: NDArray[Any]  # (columns, donors)
+    eta: Floats
+    shares: Floats
+    features: int
+
+
+class Games:
+    """Evaluates mixtures of one row with the donors, and counts what that costs."""
+
+    def __init__(self, population: Population, row: NDArray[Any], eta: float) -> None:
+        self.population, self.row, self.eta = population, row, eta
+        self.spent = 0
+        self._rounding = 1e-13 * max(abs(eta), np.abs(population.eta).max())
+
+    def differing(self, donors: Ints) -> Bools:
+        """Flag the features in which each donor differs from the row: (donors, features)."""
+        theirs, ours = self.population.matrix.take(donors, axis=1), self.row[:, None]
+        unequal = (theirs != ours) & ((theirs == theirs) | (ours == ours))
+        differs = np.zeros((self.population.features, len(donors)), np.bool_)
+        for feature, flags in zip(self.population.sources, unequal, strict=True):
+            differs[feature] |= flags
+        return differs.T
+
+    def exact(self, donors: Ints) -> Floats:
+        """Return each game's Shapley values, from every mixture of the features that differ."""
+        differs = self.differing(donors)
+        values, sizes = np.zeros(differs.shape), differs.sum(axis=1)
+        for size in np.unique(sizes[sizes > 0]).tolist():
+            (games,) = np.nonzero(sizes == size)
+            features = np.nonzero(differs[games])[1].reshape(-1, size)
+            bits = np.zeros((len(games), differs.shape[1]), np.int64)
+            np.put_along_axis(bits, features, 1 << np.arange(size), axis=1)
+            game, subset = np.indices((len(games), 2**size - 2)).reshape(2, -1)
+            inner = self._mix(donors[games][game], lambda at: bits[game[at]] & subset[at, None] + 1)  # noqa: B023
+            ends = self.population.eta[donors[games]], np.full(len(games), self.eta)
+            eta = np.column_stack([ends[0], inner.reshape(len(games), -1), ends[1]])
+            values[games[:, None], features] = shapley_of_tables(eta)
+        return values
+
+    def walk(self, donors: Ints, rng: np.random.Generator, idle: Bools) -> Floats:
+        """Return each feature's mean credit on a pair of walks from each donor.
+
+        The `idle` features are changed all in one step. Wherever that step moves η after all, the
+        pair is walked again with each of them on its own.
+        """
+        differs = self.differing(donors)
+        keys = np.where(differs, rng.standard_normal(differs.shape), np.inf)
+        _spread_apart(keys, donors)
+        lumped = differs & idle
+        first_idle = keys[np.arange(len(keys)), lumped.argmax(axis=1), None]
+        forward, backward = self._credits(donors, np.where(lumped, first_idle, keys))
+        moved = (np.maximum(np.abs(forward), np.abs(backward)) > self._rounding) & lumped
+        credits = np.where(lumped, 0.0, (forward + backward) / 2)
+        if (again := moved.any(axis=1)).any():
+            credits[again] = np.mean(self._credits(donors[again], keys[again]), axis=0)
+        return np.where(np.abs(credits) > self._rounding, credits, 0.0)
+
+    def _credits(self, donors: Ints, keys: Floats) -> tuple[Floats, Floats]:
+        """Walk in the order of the keys, and in reverse. Features with equal keys move together."""
+        order = np.argsort(keys, axis=1)
+        ordered = np.take_along_axis(keys, order, axis=1)
+        is_new = np.isfinite(ordered) & (
+            ordered != np.c_[np.full(len(keys), -np.inf), ordered[:, :-1]]
+        )
+        step = np.empty(keys.shape, np.int32)
+        np.put_along_axis(step, order, np.cumsum(is_new, axis=1) - 1, axis=1)
+        steps = is_new.sum(axis=1)
+        walk, stop = np.nonzero(np.arange(1, keys.shape[1]) < steps[:, None])
+        both, taken = np.tile(walk, 2), np.tile(stop, 2)[:, None]
+        is_reverse = np.repeat([False, True], len(walk))[:, None]
+        inner = self._mix(donors[both], lambda at: (step[both[at]] <= taken[at]) ^ is_reverse[at])
+
+        ends = self.population.eta[donors], np.full(len(donors), self.eta)
+        credits = []
+        for (start, end), values, sign in zip(
+            (ends, ends[::-1]), np.split(inner, 2), (1, -1), strict=True
+        ):
+            path = np.tile(end[:, None], keys.shape[1] + 1)
+            path[:, 0], path[walk, stop + 1] = start, values
+            changes = np.take_along_axis(sign * np.diff(path), np.maximum(step, 0), axis=1)
+            credits.append(np.where(np.isfinite(keys), changes, 0.0))
+        return credits[0], credits[1]
+
+    def _mix(self, donors: Ints, from_row: Callable[[slice], Any]) -> Floats:
+        """Return η for donors that take some features from the row, flagged a batch at a time."""
+        eta_of, sources, matrix, *_ = self.population
+        eta = np.empty(len(donors))
+        for batch in blocks(len(donors), _VALUES_PER_BATCH // max(len(sources), 1)):
+            taken = np.asarray(from_row(batch), np.bool_).T[sources]
+            eta[batch] = eta_of(np.where(taken, self.row[:, None], matrix[:, donors[batch]]))
+        self.spent += len(donors)
+        return eta
+
+
+@kernel
+def _spread_apart(keys: Floats, donors: Ints) -> None:
+    """Make the keys of one donor's consecutive walks orthogonal, so that their errors offset.
+
+    Each order stays uniformly random (Mitchell et al., arXiv 2104.12199).
+    """
+    first = 0
+    for walk in range(len(keys)):
+        count, total = 0, 0.0
+        for key in keys[walk]:
+            if key < np.inf:
+                count, total = count + 1, total + key
+        for feature in range(keys.shape[1]):
+            keys[walk, feature] -= total / max(count, 1)
+        if donors[walk] != donors[first] or walk - first >= min(count - 1, 32):
+            first = walk
+        for earlier in range(first, walk):
+            overlap = length = 0.0
+            for feature in range(keys.shape[1]):
+                if keys[walk, feature] < np.inf:
+                    overlap += keys[walk, feature] * keys[earlier, feature]
+                    length += keys[earlier, feature] ** 2
+            for feature in range(keys.shape[1]):
+                if keys[walk, feature] < np.inf:
+                    keys[walk, feature] -= overlap / length * keys[earlier, feature]

@@ -1,0 +1,1 @@
+"""The additive route: models that are a sum of main effects and pairs."""

@@ -1,0 +1,135 @@
+"""Terms that add up to η, and the exact averages that follow from that.
+
+A pair is linear in each axis's basis, so its mean over the background needs only the mean basis.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from xaikit.aliases import Bools, Floats, Name
+from xaikit.engine.terms.route import Pair, TermRoute
+from xaikit.surrogate.additive import AdditiveSurrogate, Term
+from xaikit.surrogate.axes import Basis
+
+
+class Terms:
+    """The model as terms that add up to η: what ``engine.terms`` holds.
+
+    Attributes
+    ----------
+    intercept : float
+    surrogate : AdditiveSurrogate or None
+        The same terms as plain data, if the model reads the features as they are.
+    """
+
+    def __init__(
+        self, route: TermRoute, mix: Floats, encode: Callable[[Any], Floats], features: list[Name]
+    ) -> None:
+        self.intercept = float(mix @ route.intercepts)
+        self._route, self._mix, self._encode, self._features = route, mix, encode, features
+        self.surrogate: AdditiveSurrogate | None = None
+        if route.model.encode is None:
+            terms = [
+                Term(term.axes, share * term.coefficients)
+                for share, score in zip(mix, route.model.scores, strict=True)
+                for term in score.components
+                if share
+            ]
+            self.surrogate = AdditiveSurrogate(self.intercept, tuple(terms))
+
+    def values(self, rows: Any) -> pd.DataFrame:
+        """Return each term's value for each row, in columns keyed by tuples of features."""
+        matrix = self._encode(rows)
+        mains = np.tensordot(self._mix, self._route.main_effects(matrix), 1)
+        values: dict[tuple[int, ...], Floats] = {(j,): main for j, main in enumerate(mains)}
+        for pair in self._route.pairs:
+            key = tuple(sorted(pair.features))
+            term = self._mix[pair.score] * pair.term.at(self._route.bases(pair, matrix))
+            values[key] = values.get(key, 0) + term
+        labels = [tuple(self._features[j] for j in key) for key in values]
+        columns = pd.Index(labels, tupleize_cols=False)
+        return pd.DataFrame(np.array(list(values.values())).T, columns=columns)
+
+
+class TermSums:
+    """Exact v(S) and Shapley values over the whole background, in linear time."""
+
+    has_tables = True
+    shapley_cost = 1
+
+    def __init__(
+        self, route: TermRoute, mix: Floats, background: Callable[[], tuple[Floats, Floats]]
+    ) -> None:
+        self._route, self._mix, self._background = route, mix, background
+        self._pairs = [pair for pair in route.pairs if mix[pair.score]]
+
+    def coalition_values(self, matrix: Floats, masks: Bools) -> Floats:
+        """Return v(S), of shape (rows, coalitions)."""
+        singles, joint = self._effects(matrix)
+        values: Floats = self._means[0] + singles.T @ masks.T
+        if joint:
+            one, other = np.array(list(joint)).T
+            values += np.array(list(joint.values())).T @ (masks[:, one] & masks[:, other]).T
+        return values
+
+    def shapley(self, matrix: Floats) -> Floats:
+        """Return Shapley values, of shape (rows, features)."""
+        singles, joint = self._effects(matrix)
+        for features, effect in joint.items():
+            singles[list(features)] += effect / 2
+        return singles.T
+
+    def interactions(self, matrix: Floats) -> Floats:
+        """Return each pair's interaction index, of shape (rows, features, features)."""
+        singles, joint = self._effects(matrix)
+        indices = np.zeros((singles.shape[1], len(singles), len(singles)))
+        for (one, other), effect in joint.items():
+            indices[:, one, other] = indices[:, other, one] = effect
+        return indices
+
+    def _effects(self, matrix: Floats) -> tuple[Floats, dict[tuple[int, ...], Floats]]:
+        """Return v({j}) − v(∅) for each feature, and what each pair adds when both are fixed."""
+        _, main_means, pair_means = self._means
+        singles = self._mains(matrix) - main_means[:, None]
+        joint: dict[tuple[int, ...], Floats] = {}
+        for pair, (mean, margins) in zip(self._pairs, pair_means, strict=True):
+            bases, share = self._route.bases(pair, matrix), self._mix[pair.score]
+            effect = pair.term.at(bases) - mean
+            for feature, margin, basis in zip(pair.features, margins, bases, strict=True):
+                alone = margin.at([basis]) - mean
+                singles[feature] += share * alone
+                effect -= alone
+            key = tuple(sorted(pair.features))
+            joint[key] = joint.get(key, 0) + share * effect
+        return singles, joint
+
+    def _mains(self, matrix: Floats) -> Floats:
+        return np.tensordot(self._mix, self._route.main_effects(matrix), 1)
+
+    @cached_property
+    def _means(self) -> tuple[float, Floats, list[tuple[float, list[Term]]]]:
+        """The base, each main effect's mean, and each pair's mean with its two margins."""
+        matrix, weights = self._background()
+        shares = weights / weights.sum()
+        main_means = self._mains(matrix) @ shares
+        base, pair_means = self._mix @ self._route.intercepts + main_means.sum(), []
+        for pair in self._pairs:
+            bases = self._route.bases(pair, matrix)
+            mean = float(pair.term.at(bases) @ shares)
+            pair_means.append((mean, list(_margins(pair, bases, shares))))
+            base += self._mix[pair.score] * mean
+        return base, main_means, pair_means
+
+
+def _margins(pair: Pair, bases: list[Basis], shares: Floats) -> Iterator[Term]:
+    """Average a pair over its second axis, and then over its first."""
+    for kept, averaged in ((0, 1), (1, 0)):
+        first, weights = bases[averaged]
+        size = pair.term.axes[averaged].size
+        mean_basis = sum(np.bincount(first + k, w * shares, size) for k, w in enumerate(weights))
+        coefficients = np.tensordot(pair.term.coefficients, mean_basis, (averaged, 0))
+        yield Term((pair.term.axes[kept],), coefficients)
