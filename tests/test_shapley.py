@@ -109,6 +109,7 @@ def test_a_linear_black_box_is_exact_on_a_background_beyond_the_budget():
 
 def test_the_budget_is_kept_and_a_precision_stops_early():
     problem, rows = xk.Problem(rugged, normal_frame(3000, 14)), normal_frame(3, 14, seed=1)
+    problem.engine.predict(problem.background)
     full, early = (xk.explain(problem, Shapley(20_000, aim), rows) for aim in (None, 0.2))
     assert 0.5 * 60_000 < full.cost.model_rows <= 60_000
     assert early.cost.model_rows < full.cost.model_rows / 2

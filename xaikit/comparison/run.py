@@ -57,6 +57,9 @@ def compare(
     results = []
     with showing(progress):
         with step("Predicting"):
+            # All methods share these, so none should be charged for them.
+            for shared in (problem.scoring, problem.background, problem.data):
+                problem.engine.predict(shared)
             context = context_of(problem, sample)
         for number, (name, explainer) in enumerate(zip(names, chosen, strict=True), start=1):
             try:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from xaikit.aliases import Bools, Floats, Ints, Name
-from xaikit.data.frames import as_frame, as_numbers, is_time, require_columns
+from xaikit.data.frames import as_frame, as_numbers, is_time, require_columns, select
 from xaikit.data.labels import distinct_labels, label_codes, refuse_respelled
 from xaikit.errors import InputError, choices
 
@@ -164,14 +164,13 @@ class Schema(Mapping[Name, Feature]):
         """Return a table's feature columns, in order and in the dtypes that the model is given."""
         frame = as_frame(table, what, list(self))
         require_columns(frame, self, "feature", what)
-        columns = {}
-        for name, feature in self.items():
-            column = frame[name]
-            if not _is_same(column.dtype, feature.dtype):
-                widened = feature.covering(column)
-                column = widened.decode(widened.encode(column))
-            columns[name] = column.reset_index(drop=True)
-        return pd.DataFrame(columns, copy=False).set_axis(frame.index)
+        frame = select(frame, list(self))
+        for name, dtype in frame.dtypes.items():
+            if not _is_same(dtype, self[name].dtype):
+                widened = self[name].covering(frame[name])
+                frame = frame.copy(deep=False)
+                frame[name] = widened.decode(widened.encode(frame[name]), frame.index)
+        return frame.copy(deep=False)
 
 
 def _is_same(dtype: Any, other: Any) -> bool:

@@ -57,6 +57,11 @@ def require_columns(frame: pd.DataFrame, names: Iterable[Name], role: str, what:
         )
 
 
+def select(frame: pd.DataFrame, names: list[Name]) -> pd.DataFrame:
+    """Return these columns in this order, at no cost if that is all of them as they stand."""
+    return frame if frame.columns.tolist() == names else frame[names]
+
+
 def is_time(dtype: Any) -> bool:
     """Tell whether a dtype holds dates or durations."""
     return dtype.kind in "Mm" and not isinstance(dtype, pd.ArrowDtype)

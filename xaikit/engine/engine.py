@@ -91,6 +91,8 @@ class Engine:
     @cached_property
     def base(self) -> float:
         """The weighted mean of η over the whole background."""
+        if self._sums is not None:
+            return self._sums.base
         return float(np.average(self.predict(self._background), weights=self._background.weights))
 
     @cached_property

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from xaikit.aliases import Floats, Ints, Name
 from xaikit.compiled import blocks
 from xaikit.data.features import Schema
+from xaikit.data.frames import select
 from xaikit.engine.adapters import AdaptedModel
 from xaikit.engine.calling import as_scores, call_model, describe_row
 from xaikit.engine.distinct import distinct_rows
@@ -72,7 +73,7 @@ class BlackBoxRoute:
         """Return the model's raw scores."""
         first, rank = distinct_rows(matrix)
         scores = [
-            self._call(self._schema.decode(matrix.take(first[batch], axis=1))[self._inputs])
+            self._call(select(self._schema.decode(matrix.take(first[batch], 1)), self._inputs))
             for batch in blocks(len(first), rows_per_batch(self._schema))
         ]
         self.rows_predicted += len(first)

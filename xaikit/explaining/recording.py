@@ -20,11 +20,8 @@ from xaikit.results.records import Context, Provenance
 
 
 def context_of(problem: Problem, rows: Sample) -> Context:
-    """Predict everything that all explainers share, and describe the problem and the rows."""
+    """Describe the problem and the rows."""
     samples = {"data": problem.data, "test": problem.test, "background": problem.background}
-    for sample in (problem.scoring, *samples.values()):
-        if sample is not None:
-            problem.engine.predict(sample)
     prediction = response = None
     with suppress(NotApplicable):
         prediction = pd.Series(problem.engine.predict(rows), rows.X.index, name="prediction")

@@ -53,59 +53,75 @@ class ModelText:
 
     def trees(self, factor: float) -> tuple[list[xk.Tree], dict[int, float]]:
         """Return the trees, their leaves scaled by `factor`, and the columns where 0 is missing."""
-        trees = []
-        missing_within: dict[int, float] = {}
-        for number, block in enumerate(self.blocks):
-            leaf_value = factor * np.eye(self.score_count)[number % self.score_count]
-            tree, zero_columns = _read_tree(_fields(block), leaf_value)
-            trees.append(tree)
-            missing_within |= dict.fromkeys(zero_columns.tolist(), ZERO)
-        return trees, missing_within
+        # Each field is parsed for all the trees at once, which is most of the speed.
+        fields = [_fields(block) for block in self.blocks]
+        if any(tree.get("is_linear", "0") != "0" for tree in fields):
+            raise xk.NotApplicable("its trees have linear leaves")
+
+        def numbers(key: str, dtype: type = np.int64) -> NDArray[Any]:
+            text = " ".join(tree[key] for tree in fields if tree.get(key))
+            return np.fromstring(text, dtype, sep=" ")
+
+        leaves = numbers("num_leaves")
+        starts = np.cumsum(np.append(0, 2 * leaves - 1))
+        tree_of = np.repeat(np.arange(len(leaves)), 2 * leaves - 1)
+        # A tree's splits come first, and its leaf k, written as ~k, comes k places after them.
+        is_split = np.arange(starts[-1]) - starts[tree_of] < leaves[tree_of] - 1
+
+        def per_node(at_splits: Any, at_leaves: Any, dtype: type = np.float64) -> NDArray[Any]:
+            values: NDArray[Any] = np.empty(len(is_split), dtype)
+            values[is_split], values[~is_split] = at_splits, at_leaves
+            return values
+
+        def children(key: str) -> xk.Ints:
+            child = numbers(key)
+            return per_node(
+                np.where(child < 0, leaves[tree_of[is_split]] - 1 + ~child, child), -1, int
+            )
+
+        column = per_node(numbers("split_feature"), -1, int)
+        kind = per_node(numbers("decision_type"), 0, int)
+        threshold = per_node(numbers("threshold", float), 0)
+        is_categorical, missing_type = (kind & _CATEGORICAL) > 0, kind >> 2
+        by_default = np.where(
+            missing_type == _MISSING_IS_NOTHING, threshold >= 0, kind & _DEFAULT_LEFT
+        )
+        scores = factor * np.eye(self.score_count)[tree_of % self.score_count]
+        counts = " ".join(tree["leaf_count"] or "1" for tree in fields)
+        # Keep everything that counts as zero on zero's side of the split.
+        beside_zero = np.where(threshold < 0, np.nextafter(-ZERO, -1), ZERO)
+        arrays = {
+            "left": children("left_child"),
+            "right": children("right_child"),
+            "column": column,
+            "threshold": np.where(np.abs(threshold) <= ZERO, beside_zero, threshold),
+            "missing_left": ~is_categorical & (by_default > 0),
+            "value": per_node(0, numbers("leaf_value", float))[:, None] * scores,
+            "cover": per_node(0, np.fromstring(counts, int, sep=" ")),
+        }
+        trees = [
+            xk.Tree(
+                **{name: values[span] for name, values in arrays.items()},
+                categories=_code_sets(tree, is_categorical[span], threshold[span]),
+            )
+            for tree, span in zip(fields, map(slice, starts[:-1], starts[1:]), strict=True)
+        ]
+        zero_is_missing = column[~is_categorical & (missing_type == _MISSING_IS_ZERO)]
+        return trees, dict.fromkeys(zero_is_missing.tolist(), ZERO)
 
 
-def _read_tree(fields: dict[str, str], leaf_value: xk.Floats) -> tuple[xk.Tree, xk.Ints]:
-    if fields.get("is_linear", "0") != "0":
-        raise xk.NotApplicable("its trees have linear leaves")
-    leaves = int(fields["num_leaves"])
-    splits = leaves - 1
-
-    def numbers(key: str, dtype: type = np.int64) -> NDArray[Any]:
-        return np.fromstring(fields.get(key, ""), dtype, sep=" ")
-
-    def per_node(at_splits: Any, at_leaves: Any, dtype: type = np.float64) -> NDArray[Any]:
-        values: NDArray[Any] = np.empty(splits + leaves, dtype)
-        values[:splits], values[splits:] = at_splits, at_leaves
-        return values
-
-    def children(key: str) -> xk.Ints:
-        child = numbers(key)  # leaf k is written as ~k
-        return per_node(np.where(child < 0, splits + ~child, child), -1, np.int64)
-
-    column, kind = numbers("split_feature"), numbers("decision_type")
-    threshold = numbers("threshold", np.float64)
-    is_categorical, missing_type = (kind & _CATEGORICAL) > 0, kind >> 2
-    missing_left = ~is_categorical & np.where(
-        missing_type == _MISSING_IS_NOTHING, threshold >= 0, kind & _DEFAULT_LEFT
-    ).astype(np.bool_)
-    categories = {}
-    if is_categorical.any():
-        bounds = (32 * numbers("cat_boundaries")).tolist()
-        words = numbers("cat_threshold").astype("<u4")
-        bits = np.unpackbits(words.view(np.uint8), bitorder="little")
-        for node in np.flatnonzero(is_categorical).tolist():
-            number = int(threshold[node])
-            categories[node] = bits[bounds[number] : bounds[number + 1]].nonzero()[0]
-    # Keep everything that counts as zero on zero's side of the split.
-    beside_zero = np.where(threshold < 0, np.nextafter(-ZERO, -1), ZERO)
-    threshold = np.where(np.abs(threshold) <= ZERO, beside_zero, threshold)
-    tree = xk.Tree(
-        left=children("left_child"),
-        right=children("right_child"),
-        column=per_node(column, -1, np.int64),
-        threshold=per_node(threshold, 0),
-        missing_left=per_node(missing_left, False, np.bool_),
-        value=per_node(0, numbers("leaf_value", np.float64))[:, None] * leaf_value,
-        cover=per_node(0, numbers("leaf_count") if splits else 1),
-        categories=categories,
-    )
-    return tree, column[~is_categorical & (missing_type == _MISSING_IS_ZERO)]
+def _code_sets(
+    fields: dict[str, str], is_categorical: xk.Bools, threshold: xk.Floats
+) -> dict[int, xk.Ints]:
+    """Return the codes that each categorical split sends left: its threshold names a bit set."""
+    if fields["num_cat"] == "0":
+        return {}
+    bounds = [32 * int(word) for word in fields["cat_boundaries"].split()]
+    words = np.array(fields["cat_threshold"].split(), "<u4")
+    bits = np.unpackbits(words.view(np.uint8), bitorder="little")
+    nodes = is_categorical.nonzero()[0].tolist()
+    numbers = threshold[nodes].astype(int).tolist()
+    return {
+        node: bits[bounds[number] : bounds[number + 1]].nonzero()[0]
+        for node, number in zip(nodes, numbers, strict=True)
+    }

@@ -19,7 +19,8 @@ class NumericAxes:
         finite = np.isfinite(values)
         self._name, self._has_missing, self._basis = column.name, column.hasnans, basis
         if weights is None:
-            self._ordered, self._cumulative = np.sort(values[finite]), None
+            self._ordered, self._cumulative = values[finite], None
+            self._ordered.sort()
         else:
             order = np.argsort(values[finite])
             self._ordered = values[finite][order]
@@ -57,11 +58,7 @@ class LevelAxes:
 
     def __init__(self, feature: xk.Feature, column: pd.Series, weights: xk.Floats) -> None:
         self.whole = xk.Categories.of(feature, column)
-        codes = xk.label_codes(column, self.whole.levels) + 1
-        self._rows, self._mass = (
-            np.bincount(codes, amounts, len(self.whole.levels) + 1)[1:]
-            for amounts in (None, weights)
-        )
+        self._column, self._weights = column, weights
         self.merging = cache(self._merging)
 
     def _merging(self, most: int) -> xk.Categories:
@@ -69,9 +66,11 @@ class LevelAxes:
         levels = self.whole.levels
         if len(levels) <= _LARGE_CATEGORY:
             return self.whole
+        codes = xk.label_codes(self._column, levels) + 1
+        rows, mass = (np.bincount(codes, w, len(levels) + 1)[1:] for w in (None, self._weights))
         kept = np.zeros(len(levels), np.bool_)
-        kept[np.argsort(-self._mass, kind="stable")[:most]] = True
-        kept &= self._rows > 1
+        kept[np.argsort(-mass, kind="stable")[:most]] = True
+        kept &= rows > 1
         if (~kept).sum() < 2:
             return self.whole
         return replace(self.whole, levels=levels[kept], merged=levels[~kept])

@@ -13,7 +13,7 @@ import pandas as pd
 import xaikit as xk
 from xaikit_explainers.mid.design import Design
 
-_VALUES_PER_CHUNK = 2**21
+_VALUES_PER_CHUNK = 2**19
 _ENTRIES_PER_PASS = 2**14
 
 
@@ -54,7 +54,7 @@ def accumulate(design: Design, X: pd.DataFrame, y: xk.Floats, weights: xk.Floats
     # Two more columns hold the sums against y and against 1.
     sums = np.zeros((design.size, design.size + 2))
     shares = _share_terms(entries.of_term, xk.thread_count())
-    for chunk in xk.track(xk.blocks(len(X), _VALUES_PER_CHUNK // max(len(axes), 1))):
+    for chunk in xk.track(xk.blocks(len(X), max(_VALUES_PER_CHUNK // len(axes), 8192))):
         first, heights = _place(axes, X.iloc[chunk])
         rows = first, heights, y[chunk].copy(), weights[chunk].copy()
         xk.in_parallel(partial(_add_rows, entries, *rows, sums), shares)
@@ -93,7 +93,8 @@ def _share_terms(of_term: xk.Ints, threads: int) -> list[xk.Ints]:
 
 def _place(axes: list[xk.Axis], X: pd.DataFrame) -> tuple[xk.Ints, xk.Floats]:
     first = np.zeros((len(axes) + 1, len(X)), np.uint32)
-    heights = np.ones((len(axes) + 1, 2, len(X)))
+    heights = np.empty((len(axes) + 1, 2, len(X)))
+    heights[-1] = 1
 
     def place(position: int) -> None:
         axis = axes[position]

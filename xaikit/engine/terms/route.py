@@ -9,6 +9,7 @@ import pandas as pd
 from xaikit.aliases import Floats, Ints, Name
 from xaikit.compiled import blocks
 from xaikit.data.features import Schema
+from xaikit.data.frames import select
 from xaikit.engine.calling import refuse_missing
 from xaikit.engine.routes import rows_per_batch
 from xaikit.engine.terms.model import TermModel
@@ -56,7 +57,7 @@ class TermRoute:
         """Return the matrix for a frame of features."""
         matrix = np.zeros((len(self.sources), len(X)))
         for batch in blocks(len(X), rows_per_batch(self._schema)):
-            self._fill(X.iloc[batch][self._inputs], matrix[:, batch])
+            self._fill(select(X.iloc[batch], self._inputs), matrix[:, batch])
         return matrix
 
     def raw(self, matrix: Floats) -> Floats:

@@ -67,10 +67,15 @@ class TermSums:
         self._route, self._mix, self._background = route, mix, background
         self._pairs = [pair for pair in route.pairs if mix[pair.score]]
 
+    @property
+    def base(self) -> float:
+        """v(∅)."""
+        return float(self._means[0])
+
     def coalition_values(self, matrix: Floats, masks: Bools) -> Floats:
         """Return v(S), of shape (rows, coalitions)."""
         singles, joint = self._effects(matrix)
-        values: Floats = self._means[0] + singles.T @ masks.T
+        values: Floats = self.base + singles.T @ masks.T
         if joint:
             one, other = np.array(list(joint)).T
             values += np.array(list(joint.values())).T @ (masks[:, one] & masks[:, other]).T

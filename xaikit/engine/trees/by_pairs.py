@@ -44,6 +44,8 @@ def add_by_pairs(
         slots = max(slots, paths.width[node])
         if node > root and (wanted[node - root] or (paths.width[node] > widest and value[node])):
             wanted[node - root] = wanted[nodes.parent[node] - root] = True
+    if not wanted[0]:
+        return
     order, words = 1 + (parts.shape[1] > 1), (slots + 31) // 32
     row_count = min(len(rows), _MOST_ROWS)
     donor_count = min(cells.stop[tree] - cells.start[tree], _MOST_DONORS)

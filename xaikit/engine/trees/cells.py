@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from xaikit.aliases import Floats, Ints
-from xaikit.compiled import in_parallel, kernel, thread_blocks
+from xaikit.compiled import in_parallel, kernel
 from xaikit.engine.distinct import HASH_MULTIPLIER
 from xaikit.engine.trees.forest import Forest, Nodes, goes_left
 
@@ -32,17 +32,20 @@ def merge_cells(forest: Forest, bins: Ints, weights: Floats) -> Cells:
     count, shares = bins.shape[1], weights / weights.sum()
     most = min(count // 2, _MOST_CELLS_IN_ALL // forest.tree_count)
 
-    def merge(part: slice) -> list[tuple[Ints, Floats] | None]:
-        found = (find_cells(forest, tree, bins, most) for tree in range(part.start, part.stop))
-        return [cells and (cells[0], _total(cells[1], shares, len(cells[0]))) for cells in found]
+    # Every tree reads all the bins, so their size sets the speed.
+    is_large = count > 50_000 and forest.binning.sizes.max(initial=0) <= 256
+    narrow = bins.astype(np.uint8) if is_large else bins
+
+    def merge(tree: int) -> tuple[Ints, Floats] | None:
+        rows, cell_of = find_cells(forest.nodes, forest.binning.sizes, tree, narrow, most)
+        return (rows, _total(cell_of, shares, len(rows))) if len(rows) else None
 
     pieces: list[tuple[Ints, Floats]] = [(np.arange(count, dtype=np.uint32), shares)]
     start = np.zeros(forest.tree_count, np.int64)
     stop = np.full(forest.tree_count, count, np.int64)
     trees = forest.tree_count if count > _ROWS_PER_PASS else 0
-    parts = in_parallel(merge, thread_blocks(trees, 16))
     filled = count
-    for tree, piece in enumerate(piece for part in parts for piece in part):
+    for tree, piece in enumerate(in_parallel(merge, range(trees))):
         if piece is not None:
             pieces.append(piece)
             start[tree], filled = filled, filled + len(piece[0])
@@ -51,18 +54,20 @@ def merge_cells(forest: Forest, bins: Ints, weights: Floats) -> Cells:
     return Cells(bins, np.concatenate(rows), np.concatenate(totals), start, stop)
 
 
-def find_cells(forest: Forest, tree: int, bins: Ints, most: int) -> tuple[Ints, Ints] | None:
-    """Return a row from each of a tree's cells, and each row's cell; None if there are too many."""
-    roots = forest.nodes.roots
-    if bins.shape[1] <= _ROWS_PER_PASS or roots[tree + 1] - roots[tree] > _MOST_NODES:
-        return None
-    columns, codes, key_count = _cell_codes(forest.nodes, tree, forest.binning.sizes)
-    if key_count >= 2.0**63:
-        return None
-    table = np.full(min(int(key_count), 1 << (2 * most).bit_length()), -1, np.int32)
+@kernel
+def find_cells(nodes: Nodes, sizes: Ints, tree: int, bins: Ints, most: int) -> tuple[Ints, Ints]:
+    """Return a row from each of a tree's cells, and each row's cell; no rows if too many."""
     rows, cell_of = np.empty(most, np.uint32), np.empty(bins.shape[1], np.uint32)
-    found = _number_cells(bins, columns, codes, key_count > len(table), table, rows, cell_of)
-    return (rows[:found].copy(), cell_of) if found else None
+    found = 0
+    if len(cell_of) > _ROWS_PER_PASS and nodes.roots[tree + 1] - nodes.roots[tree] <= _MOST_NODES:
+        columns, codes, key_count = _cell_codes(nodes, tree, sizes)
+        size = 1
+        while size <= 2 * most and size < key_count:
+            size *= 2
+        if key_count < 2.0**63:
+            table = np.full(size, -1, np.int32)
+            found = _number_cells(bins, columns, codes, key_count > size, table, rows, cell_of)
+    return rows[:found].copy(), cell_of
 
 
 @kernel
@@ -77,7 +82,7 @@ def _total(cell_of: Ints, shares: Floats, cells: int) -> Floats:
 def _cell_codes(nodes: Nodes, tree: int, sizes: Ints) -> tuple[Ints, Ints, float]:
     """Code the bins of a tree's columns so that a row's codes sum to the key of its cell."""
     first, last = nodes.roots[tree], nodes.roots[tree + 1]
-    columns = np.empty(last - first, np.int64)
+    columns = np.empty(last - first + 3, np.int64)
     used, widest = 0, 0
     for node in range(first, last):
         is_new = nodes.right[node] >= 0
@@ -87,7 +92,10 @@ def _cell_codes(nodes: Nodes, tree: int, sizes: Ints) -> tuple[Ints, Ints, float
             columns[used] = nodes.column[node]
             widest = max(widest, sizes[columns[used]])
             used += 1
-    codes = np.zeros((used, widest), np.uint64)
+    # Columns are read four at a time, so repeat the first with codes of zero.
+    codes = np.zeros(((used + 3) // 4 * 4, widest), np.uint64)
+    for position in range(used, len(codes)):
+        columns[position] = columns[0]
     renamed = np.empty(2 * widest, np.int64)
     stride, key_count = np.uint64(1), 1.0
     for position in range(used):
@@ -110,7 +118,7 @@ def _cell_codes(nodes: Nodes, tree: int, sizes: Ints) -> tuple[Ints, Ints, float
             codes[position, row_bin] *= stride
         stride *= np.uint64(classes)
         key_count *= classes
-    return columns[:used], codes, key_count
+    return columns, codes, key_count
 
 
 @kernel
@@ -125,10 +133,12 @@ def _number_cells(
         count = min(_ROWS_PER_PASS, bins.shape[1] - first)
         for row in range(count):
             row_keys[row] = 0
-        for position in range(len(columns)):
-            column_bins, column_codes = bins[columns[position], first:], codes[position]
+        for at in range(0, len(codes), 4):
+            a, b = bins[columns[at], first:], bins[columns[at + 1], first:]
+            c, d = bins[columns[at + 2], first:], bins[columns[at + 3], first:]
+            of_a, of_b, of_c, of_d = codes[at], codes[at + 1], codes[at + 2], codes[at + 3]
             for row in range(count):
-                row_keys[row] += column_codes[column_bins[row]]
+                row_keys[row] += (of_a[a[row]] + of_b[b[row]]) + (of_c[c[row]] + of_d[d[row]])
         for row in range(count):
             key = slot = row_keys[row]
             if hashed:

@@ -8,6 +8,7 @@ import pandas as pd
 from xaikit.aliases import Floats, Ints, Name
 from xaikit.compiled import blocks
 from xaikit.data.features import Schema
+from xaikit.data.frames import select
 from xaikit.engine.calling import refuse_missing
 from xaikit.engine.distinct import distinct_rows
 from xaikit.engine.routes import rows_per_batch
@@ -38,7 +39,7 @@ class TreeRoute:
 
     def columns(self, X: pd.DataFrame) -> Floats:
         """Return the model's own (rows, columns) matrix for a frame of features."""
-        matrix = self.model.encode(X[self._inputs])
+        matrix = self.model.encode(select(X, self._inputs))
         if not self.model.allows_missing:
             refuse_missing(np.isnan(matrix).any(axis=1), X)
         return matrix

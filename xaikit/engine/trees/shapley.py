@@ -12,7 +12,7 @@ from xaikit.compiled import blocks, in_parallel, kernel, thread_blocks
 from xaikit.engine.trees.by_pairs import add_by_pairs
 from xaikit.engine.trees.by_tables import add_by_tables
 from xaikit.engine.trees.cells import Cells, find_cells
-from xaikit.engine.trees.forest import Forest
+from xaikit.engine.trees.forest import Forest, Nodes
 from xaikit.engine.trees.patterns import MOST_TABLE_ENTRIES, Paths
 from xaikit.progress import track
 
@@ -29,52 +29,90 @@ def shapley_sums(
     gets each pair's interaction index instead, on one side of the diagonal or the other.
     """
     count, feature_count, partners = totals.shape
-    nodes = forest.nodes
-
-    def explain_tree(tree: int) -> tuple[Floats, Ints, Ints]:
-        span = slice(nodes.roots[tree], nodes.roots[tree + 1])
-        features = np.flatnonzero(np.bincount(nodes.feature[span] + 1)[1:])
-        local = np.zeros(feature_count, np.uint32)
-        local[features] = np.arange(len(features))
-        rows, cell_of = find_cells(forest, tree, bins, count // 2) or (every_row, every_row)
-        parts = np.zeros((len(features), len(features) if partners > 1 else 1, len(rows)))
-        widths = paths.width[span][nodes.right[span] < 0]
-        widest = _widest_table(widths, len(rows), int(cells.stop[tree] - cells.start[tree]))
-        task = nodes, paths, tree, cells, widest, value, bins, rows, local, parts
-        add_by_tables(*task)
-        if widths.max() > widest:
-            add_by_pairs(*task)
-        by_cell = np.ascontiguousarray(parts.reshape(-1, len(rows)).T)
-        places = features[:, None] * partners + (features if partners > 1 else 0)
-        return by_cell, cell_of, places.ravel().astype(np.uint32)
+    inputs = forest.nodes, paths, cells, forest.binning.sizes, value, bins, feature_count, partners
+    flat = totals.reshape(count, -1)
 
     def add(rows: slice) -> None:
         for by_cell, cell_of, places in explained:
-            _add_cells(by_cell, cell_of[rows], places, totals[rows].reshape(-1, totals[0].size))
+            _add_cells(by_cell, cell_of[rows], places, flat[rows])
 
-    every_row = np.arange(count, dtype=np.uint32)
     splits = forest.per_tree(~forest.is_leaf)
-    trees = np.flatnonzero((forest.per_tree(value != 0) > 0) & (splits > 0)).tolist()
+    trees = np.flatnonzero((forest.per_tree(value != 0) > 0) & (splits > 0))
     used = int(min(feature_count, max(splits.max(), 1)))
     by_memory = _VALUES_PER_WAVE // (count * (used if partners == 1 else used**2))
     by_work = _WORK_PER_WAVE // ((count + cells.bins.shape[1]) * int(splits.max() + 1))
     # Trees are explained side by side but added in order, so the threads leave no trace.
     for wave in track(blocks(len(trees), max(min(by_memory, by_work), 2))):
-        groups = [trees[wave][part] for part in thread_blocks(len(trees[wave]), 8)]
-        found = in_parallel(lambda group: list(map(explain_tree, group)), groups)
+        groups = [trees[wave][part] for part in thread_blocks(len(trees[wave]), 8 + 2**14 // count)]
+        found = in_parallel(lambda group: _explain_trees(group, *inputs), groups)
         explained = [tree for group in found for tree in group]
         in_parallel(add, thread_blocks(count, 16_384) if count > 2000 else [slice(None)])
 
 
-def _widest_table(widths: Ints, rows: int, background: int) -> int:
+@kernel
+def _explain_trees(
+    trees: Ints,
+    nodes: Nodes,
+    paths: Paths,
+    cells: Cells,
+    sizes: Ints,
+    value: Floats,
+    bins: Ints,
+    feature_count: int,
+    partners: int,
+) -> list[tuple[Floats, Ints, Ints]]:
+    """Return each tree's values by cell, each row's cell, and where in a row the values belong."""
+    every_row = np.arange(bins.shape[1], dtype=np.uint32)
+    explained = []
+    for tree in trees:
+        local, features, used = (
+            np.zeros(feature_count, np.uint32),
+            np.empty(feature_count, np.uint32),
+            0,
+        )
+        leaves_of_width = np.zeros(feature_count + 1, np.int64)
+        for node in range(nodes.roots[tree], nodes.roots[tree + 1]):
+            feature = nodes.feature[node]
+            if feature < 0:
+                leaves_of_width[paths.width[node]] += 1
+            elif used == 0 or features[local[feature]] != feature:
+                local[feature], features[used] = used, feature
+                used += 1
+        rows, cell_of = find_cells(nodes, sizes, tree, bins, len(every_row) // 2)
+        if len(rows) == 0:
+            rows = cell_of = every_row
+        beside = used if partners > 1 else 1
+        parts = np.zeros((used, beside, len(rows)))
+        widest = _widest_table(leaves_of_width, len(rows), cells.stop[tree] - cells.start[tree])
+        add_by_tables(nodes, paths, tree, cells, widest, value, bins, rows, local, parts)
+        add_by_pairs(nodes, paths, tree, cells, widest, value, bins, rows, local, parts)
+
+        by_cell, places = np.empty((len(rows), used * beside)), np.empty(used * beside, np.uint32)
+        for entry in range(len(places)):
+            one, other = divmod(entry, beside)
+            places[entry] = features[one] * partners + (features[other] if partners > 1 else 0)
+            for cell in range(len(rows)):
+                by_cell[cell, entry] = parts[one, other, cell]
+        explained.append((by_cell, cell_of, places))
+    return explained  # type: ignore[return-value]
+
+
+@kernel
+def _widest_table(leaves_of_width: Ints, rows: int, background: int) -> int:
     """Return how many slots a leaf may have and still be quicker by a table than by pairs."""
-    slots = np.arange(min(widths.max(), 24) + 1)
-    entries = 2.0**slots
-    # Measured: about this many patterns are distinct, and a pair costs about three additions.
-    by_pairs = 3 * np.minimum(rows, entries / 4) * np.minimum(background, entries / 4)
-    pays = (slots <= 6) | (3 * slots * entries <= by_pairs + 4 * (rows + background))
-    stored = np.cumsum(np.bincount(widths)[: len(slots)] * entries)
-    return int(np.cumprod(pays & (stored <= MOST_TABLE_ENTRIES)).sum()) - 1
+    stored = 0
+    for slots in range(len(leaves_of_width)):
+        entries = 1 << slots
+        stored += leaves_of_width[slots] * entries
+        # Roughly: a quarter of the patterns occur, and a pair costs three additions.
+        by_pairs = 3 * min(rows, entries // 4) * min(background, entries // 4) + 4 * (
+            rows + background
+        )
+        if max(stored, entries) > MOST_TABLE_ENTRIES or (
+            slots > 6 and 3 * slots * entries > by_pairs
+        ):
+            return slots - 1
+    return len(leaves_of_width) - 1
 
 
 @kernel

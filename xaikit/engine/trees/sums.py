@@ -1,7 +1,7 @@
 """The exact averages over the background that follow from leaves that add up to η."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -28,11 +28,18 @@ class LeafSums:
         self._value = value
         self._features = features
         self._background = background
+        # A feature is often asked about twice running: on its grid, and at the explained rows.
+        self._weighed_leaves = lru_cache(maxsize=1)(self._weigh_leaves)
 
     @cached_property
     def has_tables(self) -> bool:
         """Whether coalitions of any size are cheap, and not only those of a feature or two."""
         return tables_are_affordable(self._forest, self._paths, self._cells)
+
+    @property
+    def base(self) -> float:
+        """v(∅)."""
+        return float(self._tree_means.sum())
 
     @cached_property
     def shapley_cost(self) -> int:
@@ -41,7 +48,7 @@ class LeafSums:
             return 1
         leaves = self._forest.per_tree(self._forest.is_leaf)
         pairs = leaves @ (self._cells.stop - self._cells.start)
-        # Measured: a step down a tree costs about as much as three pairs of patterns.
+        # Roughly: a step down a tree costs about as much as three pairs of patterns.
         return int(pairs / (3 * np.log2(leaves + 1).sum()))
 
     def coalition_values(self, bins: Ints, masks: Bools) -> Floats:
@@ -81,10 +88,14 @@ class LeafSums:
         return self._forest.per_tree(self._value * shares)
 
     def _by_sweeps(self, bins: Ints, mask: Bools) -> Floats:
-        nodes = self._forest.nodes
+        trees, amounts, constant = self._weighed_leaves(tuple(mask.tolist()))
+        sums: Floats = add_along_paths(self._forest.nodes, trees, mask.copy(), amounts, bins)[0]
+        return sums + constant
+
+    def _weigh_leaves(self, members: tuple[bool, ...]) -> tuple[Ints, Floats, float]:
+        """Return the trees that split on a coalition, what their leaves add, and the rest."""
+        nodes, mask = self._forest.nodes, np.array(members)
         depends = self._forest.per_tree(np.append(mask, False)[nodes.feature]) > 0
         trees = np.flatnonzero(depends)
         amounts = self._value * leaf_shares(nodes, trees, ~mask, self._cells)
-        constant = 0.0 if depends.all() else self._tree_means[~depends].sum()
-        sums: Floats = add_along_paths(nodes, trees, mask.copy(), amounts, bins)[0]
-        return sums + constant
+        return trees, amounts, 0.0 if depends.all() else self._tree_means[~depends].sum()

@@ -1,0 +1,1 @@
+"""Times xaikit beside its peers: ``python -m benchmarks``."""
