@@ -2,6 +2,7 @@
 
 import catboost
 import glum
+import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
@@ -98,7 +99,7 @@ def test_an_offset_gives_the_counts_that_the_model_was_trained_to_give(fit):
 
 def test_a_recorded_offset_may_not_be_left_out_of_the_losses():
     with pytest.raises(xk.InputError, match="fitted with an offset or an exposure"):
-        zoo.case("statsmodels formula").problem(target="count")
+        zoo.case("statsmodels formula").problem(target="count", weight="w")
 
 
 def test_a_formulas_text_target_keeps_its_classes():
@@ -185,3 +186,56 @@ def test_the_response_scale_uses_the_compiled_trees_and_equals_the_black_box(nam
     expected = xk.explain(slow, name, 30).importances.values
     monkeypatch.setattr(case.model, "predict", None)
     assert_allclose(xk.explain(fast, name, 30).importances.values, expected, atol=1e-12)
+
+
+def test_a_probability_model_without_classes_has_the_classes_0_and_1():
+    data = TRAIN.assign(lapsed=(TRAIN["lapsed"] == "yes") * 1)
+    model = glum.GeneralizedLinearRegressor(family="binomial").fit(data[["age"]], data["lapsed"])
+    problem = xk.Problem(model, data, target="lapsed", output=0)
+    assert_allclose(problem.engine.response(problem.data), 1 - model.predict(data[["age"]]))
+    assert_allclose(problem.data.target, 1 - data["lapsed"])
+
+
+def test_a_list_takes_its_offset_on_its_members_link():
+    data = TRAIN.assign(log_w=np.log(TRAIN["w"] * 20))
+    fits = [
+        f(data[["age", "zero"]], data["count"], data["log_w"].to_numpy()) for f in (_xgboost, _glum)
+    ]
+    problem = xk.Problem([model for model, _ in fits], data, offset="log_w")
+    expected = np.mean([predict() for _, predict in fits], axis=0)
+    assert_allclose(problem.engine.response(problem.data), expected, rtol=zoo.FLOAT32)
+
+
+@pytest.mark.parametrize(
+    ("formula", "roles", "message"),
+    [
+        ("np.log(w) ~ age", {"target": "w"}, r"predicts np.log\(w\), not 'w'"),
+        ("w ~ I(age - age.mean())", {}, "changes, by .*, with the rows beside it"),
+        (
+            "w ~ region",
+            {"test": TEST.dropna().assign(region="abroad")},
+            "level 'abroad' of 'region'",
+        ),
+        ("w ~ age", {"output": "yes"}, "has no classes"),
+    ],
+)
+def test_a_formula_that_would_be_misread_is_refused(formula, roles, message):
+    with pytest.raises(xk.InputError, match=message):
+        xk.Problem(sm.OLS.from_formula(formula, TRAIN.dropna()).fit(), TRAIN.dropna(), **roles)
+
+
+def test_statsmodels_keeps_its_quantile_and_works_without_its_data():
+    X = sm.add_constant(TRAIN[["age"]])
+    assert xk.Problem(sm.QuantReg(TRAIN["w"], X).fit(q=0.9), TRAIN).loss.name == "quantile:0.9"
+    model = sm.GLM(TRAIN["amount"], X).fit()
+    expected = model.predict()
+    model.remove_data()
+    assert_allclose(xk.Problem(model, TRAIN).engine.predict(TRAIN), expected)
+
+
+def test_lightgbms_labels_stay_with_the_column_that_it_binned():
+    X = pd.DataFrame({"a": TRAIN["age"] % 4, "b": TRAIN["start"] % 4})
+    trained = X.astype({"a": "category"})
+    model = lightgbm.LGBMRegressor(verbose=-1).fit(trained, X["a"] * X["b"])
+    swapped = X.assign(b=pd.Categorical(X["b"], [3, 2, 1, 0]))
+    assert_allclose(xk.Problem(model, swapped).engine.predict(swapped), model.predict(trained))

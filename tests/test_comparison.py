@@ -109,3 +109,11 @@ def test_one_seed_gives_one_result_whatever_the_threads(study):
     settings = {"NUMBA_NUM_THREADS": "1", "PYTHONPATH": zoo.__file__.removesuffix("zoo.py")}
     printed = subprocess.check_output([sys.executable, "-c", script], env=os.environ | settings)
     assert json.loads(printed) == json.loads(study.to_json())
+
+
+def test_no_interaction_and_no_importance_is_reported_where_there_is_none():
+    additive = xk.compare(xk.Problem(lambda X: X["age"] / 20 + X["zero"], zoo.TRAIN[zoo.COMPLETE]))
+    assert not any("interaction" in finding for finding in additive.findings)
+    constant = xk.compare(zoo.case("lightgbm lone leaf").problem(), ["kernel_shap", "shapley"])
+    assert not constant.importances.any(axis=None)
+    assert not constant.agreement.any(axis=None)

@@ -128,7 +128,7 @@ def test_attributions_are_main_effects_plus_half_of_each_pair(problem):
 def test_too_many_coefficients_are_refused_with_the_size_and_the_cure():
     data = pd.DataFrame({"a": np.arange(500).astype(str), "b": np.arange(500).astype(str)})
     with pytest.raises(xk.InputError, match=r"251,000 coefficients \(.* GB\).*merge levels"):
-        fit(lambda X: np.arange(len(X)), data, MID("all", 5, 5))
+        fit(lambda X: X["a"].str.len(), data, MID("all", 5, 5))
 
 
 @pytest.mark.parametrize("count", [1, 2, 7])

@@ -17,7 +17,12 @@ CHARTS = {
     "effects": lambda study, ax: study.plot.effects("annual km", ax=ax),
     "agreement": lambda study, ax: study.plot.agreement(ax=ax),
     "bars": lambda study, ax: study["permutation"].plot.importances(ax=ax),
-    "ice": lambda study, ax: study["pdp"].plot.effects("region", ice=True, ax=ax),
+    "ice": lambda study, ax: study["pdp"].plot.ice("region", colour="age", ax=ax),
+    "profile": lambda study, ax: study["mid"].plot.profile("annual km", 2, ax=ax),
+    "pair": lambda study, ax: study["ebm"].plot.pair("annual km", "region", points=True, ax=ax),
+    "terms": lambda study, ax: study["ebm"].plot.terms(ax=ax),
+    "term swarm": lambda study, ax: study["ebm"].plot.terms("beeswarm", ax=ax),
+    "term map": lambda study, ax: study["ebm"].plot.terms("heatmap", ax=ax),
     "waterfall": lambda study, ax: study["mid"].plot.waterfall(row=0, ax=ax),
     "beeswarm": lambda study, ax: study["mid"].plot.beeswarm(ax=ax),
 }

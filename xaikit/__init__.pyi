@@ -40,6 +40,8 @@ from .errors import NotApplicable as NotApplicable
 from .errors import XaikitError as XaikitError
 from .errors import require_count as require_count
 from .explaining.checks import ExplainerError as ExplainerError
+from .explaining.editing import Edited as Edited
+from .explaining.editing import edit as edit
 from .explaining.protocol import Explainer as Explainer
 from .explaining.run import explain as explain
 from .metrics.losses import LOG_LOSS_EPSILON as LOG_LOSS_EPSILON
@@ -49,7 +51,10 @@ from .metrics.weighted import Estimate as Estimate
 from .plugins import require_package as require_package
 from .problem.problem import Problem as Problem
 from .progress import track as track
+from .report.document import Document as Document
 from .results.explanation import Explanation as Explanation
+from .results.game import Game as Game
+from .results.ladder import Ladder as Ladder
 from .results.parts import Attributions as Attributions
 from .results.parts import Effects as Effects
 from .results.parts import Importances as Importances
@@ -66,3 +71,5 @@ from .surrogate.axes import Linear as Linear
 from .surrogate.axes import Slope as Slope
 from .surrogate.axes import Spline as Spline
 from .surrogate.axes import Steps as Steps
+from .surrogate.edits import Flatten as Flatten
+from .surrogate.edits import Monotone as Monotone

@@ -37,29 +37,49 @@ class BagAdapter:
 
     def adapt(self, model: Any, X: pd.DataFrame) -> xk.AdaptedModel:
         """Present the mean, on the response scale."""
-        members = [_adapt_member(member, X) for member in model]
-        classes = members[0].model.classes
-        if any(set(member.model.classes or ()) != set(classes or ()) for member in members):
-            raise xk.InputError(
-                "The models in the list do not predict the same classes; give ones that do."
-            )
+        return _present([_adapt_member(member, X) for member in model], xk.as_link("identity"))
 
-        def raw(rows: pd.DataFrame) -> xk.Floats:
-            total: Any = sum(_predict(member, rows, classes) for member in members)
-            return np.asarray(total / len(members))
 
-        kinds = Counter(member.model.description for member in members)
-        losses = {member.model.loss for member in members}
-        categories = (member.model.categories.items() for member in members)
-        return xk.AdaptedModel(
-            description="Mean of " + ", ".join(f"{n} × {kind}" for kind, n in kinds.items()),
-            raw=raw,
-            loss=losses.pop() if len(losses) == 1 else None,
-            classes=classes,
-            score_count=len(classes) if classes else 1,
-            categories={name: labels for items in categories for name, labels in items},
-            trees=lambda: average_trees(members, None, classes),
+def _present(members: list[Member], link: xk.Link) -> xk.AdaptedModel:
+    models = [member.model for member in members]
+    classes = models[0].classes
+    if any(set(model.classes or ()) != set(classes or ()) for model in models):
+        raise xk.InputError(
+            "The models in the list do not predict the same classes; give ones that do."
         )
+    if classes and any(model.loss == "auc" for model in models):
+        raise xk.InputError(
+            "A model in the list gives only scores; average ones that give probabilities."
+        )
+
+    def raw(rows: pd.DataFrame) -> xk.Floats:
+        total: Any = sum(_predict(member, rows, classes) for member in members)
+        return link(total / len(members))
+
+    def under_offset() -> xk.AdaptedModel:
+        # Only on these links does one offset move every member, and so their mean, alike.
+        links = {xk.as_link(model.link).name for model in models}
+        if classes or links not in ({"identity"}, {"log"}):
+            raise xk.InputError(
+                "An offset needs the models in a list to be regressions, all on the identity or "
+                "all on the log link; pass an xk.Function that applies it."
+            )
+        moved = [Member(m.under_offset() if m.under_offset else m, at) for m, at in members]
+        return _present(moved, xk.as_link(links.pop()))
+
+    kinds, losses = Counter(model.description for model in models), {model.loss for model in models}
+    return xk.AdaptedModel(
+        description="Mean of " + ", ".join(f"{count} × {kind}" for kind, count in kinds.items()),
+        raw=raw,
+        link=link,
+        loss=losses.pop() if len(losses) == 1 else None,
+        classes=classes,
+        score_count=len(classes) if classes else 1,
+        categories={name: labels for model in models for name, labels in model.categories.items()},
+        under_offset=under_offset,
+        needs_offset=any(model.needs_offset for model in models),
+        trees=lambda: average_trees(members, None, classes),
+    )
 
 
 def _adapt_member(model: Any, X: pd.DataFrame) -> Member:
@@ -120,7 +140,7 @@ def average_trees(
             replace(tree, column=columns[np.maximum(tree.column, 0)], value=tree.value @ places)
             for tree in own
         ]
-        owners += [number] * len(own)
+        owners.append((len(own), shares[number] / shares.sum()))
         missing_within |= {int(columns[at]): band for at, band in model.missing_within.items()}
 
     def encode(rows: Any) -> xk.Floats:

@@ -44,6 +44,7 @@ class FunctionAdapter:
             link=link,
             classes=None if classes is None else list(classes),
             score_count=1 if classes is None else len(classes),
+            is_described=False,
             includes_offset=stated_offset(function),
         )
 

@@ -78,12 +78,18 @@ def _read_terms(model: Any, X: pd.DataFrame) -> xk.TermModel:
 
     def terms(score: int) -> tuple[xk.Term, ...]:
         found = []
-        for positions, table in zip(model.term_features_, model.term_scores_, strict=True):
+        for number, positions in enumerate(model.term_features_):
+            table = model.term_scores_[number]
             axes, bins = zip(*(axis_and_bins(at, len(positions)) for at in positions), strict=True)
             scores = table if table.ndim == len(axes) else table[..., score]
             if any(scores.take(-1, axis).any() for axis in range(len(axes))):
                 raise xk.NotApplicable("it gives unseen values a score of their own")
-            found.append(xk.Term(axes, scores[np.ix_(*bins)]))
+            spread = _bag_spread(model, number, score) if len(axes) == 1 else None
+            found.append(
+                xk.Term(
+                    axes, scores[np.ix_(*bins)], spread if spread is None else spread[:, bins[0]]
+                )
+            )
         return tuple(found)
 
     intercepts = np.atleast_1d(model.intercept_).tolist()
@@ -92,6 +98,15 @@ def _read_terms(model: Any, X: pd.DataFrame) -> xk.TermModel:
         sources={name: position for position, name in enumerate(X)},
         allows_missing=True,
     )
+
+
+def _bag_spread(model: Any, term: int, score: int) -> xk.Floats | None:
+    """Return how a main effect varies over the outer bags; None if there was only one."""
+    bagged = getattr(model, "bagged_scores_", None)
+    if bagged is None or bagged[term] is None or len(bagged[term]) < 2:
+        return None
+    bags = bagged[term] if bagged[term].ndim == 2 else bagged[term][..., score]
+    return np.asarray((bags - bags.mean(axis=0)) / np.sqrt(len(bags)))
 
 
 def _typed(texts: list[str], column: pd.Series) -> list[Any]:

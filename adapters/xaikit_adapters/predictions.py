@@ -28,5 +28,6 @@ class PredictionsAdapter:
             description=f"Predictions in column {model.column}",
             raw=link,
             link=link,
+            is_described=False,
             includes_offset=stated_offset(model),
         )

@@ -58,8 +58,11 @@ def _checked(model: Any, matrix: xk.Floats) -> xk.Floats:
 
 def _read_terms(model: Any, X: pd.DataFrame) -> xk.TermModel:
     intercept, terms = 0.0, []
+    variances, directions = np.linalg.eigh(model.statistics_["cov"])
+    deviations = (directions * np.sqrt(np.maximum(variances, 0))).T
     for number, term in enumerate(model.terms):
-        coefficients = model.coef_[model.terms.get_coef_indices(number)]
+        places = model.terms.get_coef_indices(number)
+        coefficients = model.coef_[places]
         if term.isintercept:
             intercept += coefficients.sum()
             continue
@@ -74,7 +77,9 @@ def _read_terms(model: Any, X: pd.DataFrame) -> xk.TermModel:
         table = np.pad(
             table, [(axis.size - n, 0) for axis, n in zip(axes, table.shape, strict=False)]
         )
-        terms.append(xk.Term(tuple(axes), table.reshape([axis.size for axis in axes])))
+        spread = np.pad(deviations[:, places], [(0, 0), (table.size - len(places), 0)])
+        shaped = table.reshape([axis.size for axis in axes])
+        terms.append(xk.Term(tuple(axes), shaped, spread if len(axes) == 1 else None))
     return xk.TermModel(
         scores=[xk.AdditiveSurrogate(float(intercept), tuple(terms))],
         sources={name: position for position, name in enumerate(X)},

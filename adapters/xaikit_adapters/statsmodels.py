@@ -41,19 +41,23 @@ class StatsmodelsAdapter:
         if not hasattr(model, "params"):
             raise not_fitted(model)
         data = model.model.data
+        if is_a(model.model, "statsmodels", "GLMGam"):
+            raise xk.InputError("A GLMGam takes two sets of inputs; pass a function that calls it.")
         if (spec := _formula_spec(data)) is not None:
             trained_on = list(getattr(data, "frame", columns))
             terms = formula_variables(spec, trained_on)
             return [name for name in trained_on if any(name in term for term in terms)]
-        if not isinstance(data.orig_exog, pd.DataFrame):
-            return None
-        return [name for at, name in enumerate(data.orig_exog) if at not in _constants(data)]
+        # Removing a result's data may take the names along, but not from its parameters.
+        stored = data.xnames or list(getattr(model.params, "index", []))
+        names = [name for at, name in enumerate(stored) if at not in _constants(data)]
+        is_unnamed = all(re.fullmatch(r"x\d+", str(name)) and name not in columns for name in names)
+        return None if is_unnamed else names[: _width(model) - len(_constants(data))]
 
     def adapt(self, model: Any, X: pd.DataFrame) -> xk.AdaptedModel:
         """Present the model by its linear predictor, without its offset or exposure."""
         inner, spec = model.model, _formula_spec(model.model.data)
-        scale, classes = _scale(inner), None
-        as_input = _with_constants(inner.data, X) if spec is None else _as_trained(inner.data)
+        scale, classes = _scale(model), None
+        as_input = _with_constants(model, X) if spec is None else _as_trained(inner.data)
         if scale is None:
             return _black_box(model, as_input, X)
         options = (
@@ -68,9 +72,9 @@ class StatsmodelsAdapter:
         def terms() -> xk.TermModel:
             if spec is not None:
                 return probed_terms(raw, X, formula_variables(spec, list(X)))
-            slopes = np.asarray(model.params)[: inner.exog.shape[1]]
+            slopes = np.asarray(model.params)[: _width(model)]
             fixed = _constants(inner.data)
-            return linear_terms(X, np.delete(slopes, fixed), slopes[fixed] @ inner.exog[0, fixed])
+            return linear_terms(X, np.delete(slopes, fixed), slopes[fixed].sum() * _constant(inner))
 
         offsets = (getattr(inner, kind, None) for kind in ("offset", "exposure"))
         return xk.AdaptedModel(
@@ -80,6 +84,7 @@ class StatsmodelsAdapter:
             loss=scale[1],
             classes=classes,
             needs_offset=any(offset is not None and np.any(offset) for offset in offsets),
+            target_expression=_expression(inner.endog_names) if spec is not None else None,
             terms=terms,
         )
 
@@ -92,10 +97,30 @@ def _constants(data: Any) -> list[int]:
     return [] if data.const_idx is None else [int(data.const_idx)]
 
 
-def _with_constants(data: Any, X: pd.DataFrame) -> Callable[[pd.DataFrame], Any]:
-    fixed = _constants(data)
-    require_width(data.exog.shape[1] - len(fixed), X)
-    return lambda rows: np.insert(as_matrix(rows), fixed, data.exog[0, fixed], axis=1)
+def _width(results: Any) -> int:
+    """Return the number of columns in the design, even if the data have been removed."""
+    exog = results.model.exog
+    return int(
+        len(results.params) - getattr(results.model, "k_extra", 0)
+        if exog is None
+        else exog.shape[1]
+    )
+
+
+def _constant(model: Any) -> float:
+    fixed = _constants(model.data)
+    return float(model.exog[0, fixed[0]]) if fixed and model.exog is not None else 1.0
+
+
+def _expression(names: Any) -> str | None:
+    is_call = isinstance(names, str) and re.fullmatch(r"(?![QC]\()[\w.]+\(.*\)", names)
+    return names if is_call else None
+
+
+def _with_constants(results: Any, X: pd.DataFrame) -> Callable[[pd.DataFrame], Any]:
+    fixed = _constants(results.model.data)
+    require_width(_width(results) - len(fixed), X)
+    return lambda rows: np.insert(as_matrix(rows), fixed, _constant(results.model), axis=1)
 
 
 def _as_trained(data: Any) -> Callable[[pd.DataFrame], Any]:
@@ -106,15 +131,22 @@ def _as_trained(data: Any) -> Callable[[pd.DataFrame], Any]:
     def recoded(rows: pd.DataFrame) -> pd.DataFrame:
         for name in known.keys() & set(rows):
             codes = xk.label_codes(rows[name], known[name])
+            if (unseen := rows[name][(codes < 0) & rows[name].notna()]).size:
+                raise xk.ModelError(
+                    f"The formula has no coefficient for the level {unseen.iloc[0]!r} of {name!r}; "
+                    "drop those rows, or recode them as a level that it was fitted on."
+                )
             rows = rows.assign(**{name: pd.Categorical.from_codes(codes, dtype=dtypes[name])})
         return rows
 
     return recoded
 
 
-def _scale(model: Any) -> tuple[str | xk.Link, str | None] | None:
+def _scale(results: Any) -> tuple[str | xk.Link, str | None] | None:
     """Return the link and the loss of a model with one linear predictor; else None."""
-    kind = type(model).__name__
+    model, kind = results.model, type(results.model).__name__
+    if kind == "QuantReg":
+        return "identity", f"quantile:{results.q}"
     if kind in ("GLM", "GEE"):
         family, link = type(model.family).__name__, model.family.link
         name = type(link).__name__.lower()
@@ -123,7 +155,7 @@ def _scale(model: Any) -> tuple[str | xk.Link, str | None] | None:
             loss = f"tweedie:{model.family.var_power}"
         return name if name in _LINKS else xk.Link(name, link, link.inverse), loss
     if is_a(model, "statsmodels", "RegressionModel", "RLM"):
-        return "identity", None if kind in ("QuantReg", "RLM") else "squared_error"
+        return "identity", None if kind == "RLM" else "squared_error"
     return _DISCRETE.get(kind)
 
 

@@ -15,7 +15,8 @@ class TreeContributions:
 
     These are the feature contributions of Palczewska et al. (arXiv 1312.1121). A node's mean is
     that of its leaves, weighted by how much training data reached each, so the base is the
-    training data's and not the background's.
+    training data's and not the background's. For a list or bag of models, ``attributions.spread``
+    is the standard deviation over its members.
     """
 
     name: str = "tree_contributions"
@@ -28,12 +29,22 @@ class TreeContributions:
             raise xk.NotApplicable(_why_no_trees(problem))
         means = trees.value.copy()
         _average_upwards(trees.parent, trees.cover.copy(), means)
-        values = trees.path_sums(rows, means - means[trees.parent])
+        changes = np.where(trees.parent < 0, 0.0, means - means[trees.parent])
+        sample, spread = problem.rows(rows), None
+        values, squares, first = np.zeros(rows.shape), np.zeros(rows.shape), 0
+        for count, share in trees.members or [(len(trees.roots), 1.0)]:
+            own = trees.path_sums(sample, changes, slice(first, first + count))
+            values, squares, first = values + own, squares + own**2 / (share or 1), first + count
+        if trees.members:
+            spread = pd.DataFrame(
+                np.sqrt(np.maximum(squares - values**2, 0)), rows.index, rows.columns
+            )
         attributions = xk.Attributions(
             pd.DataFrame(values, rows.index, rows.columns),
             means[trees.roots].sum(),
             reference="the trees' training counts",
             additive=True,
+            spread=spread,
         )
         return xk.Explanation(attributions=attributions)
 

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Mapping
 
 import pandas as pd
 
+_NOTABLE_INTERACTION = 0.05
+
 
 def findings(
     importances: pd.DataFrame,
@@ -12,7 +14,10 @@ def findings(
     agreement: pd.DataFrame,
     interactions: Mapping[str, pd.Series],
 ) -> list[str]:
-    """Return a sentence for each table that has something to say."""
+    """Return a sentence for each table that has something to say.
+
+    `interactions` are relative to the same method's largest attribution.
+    """
     sentences = (
         _leading_features(importances),
         _surrogates(fidelity),
@@ -37,7 +42,8 @@ def _leading_features(importances: pd.DataFrame) -> str:
     if ranked.shape[1] == 1:
         return f"Importance is led by {leading}."
     votes = int((ranked.iloc[0] >= ranked.max()).sum())
-    who = f"all {votes}" if votes == ranked.shape[1] else f"{votes} of the {ranked.shape[1]}"
+    everyone = "both" if votes == 2 else f"all {votes}"
+    who = everyone if votes == ranked.shape[1] else f"{votes} of the {ranked.shape[1]}"
     return f"Importance is led by {leading}, on average; {who} methods put {means.index[0]} first."
 
 
@@ -70,7 +76,7 @@ def _closest_and_furthest(agreement: pd.DataFrame) -> str:
 def _strongest_pair(interactions: Mapping[str, pd.Series]) -> str:
     found: dict[frozenset[object], tuple[str, list[str]]] = {}
     for name, strengths in interactions.items():
-        if strengths.max() > 1e-9:
+        if strengths.max() > _NOTABLE_INTERACTION:
             pair = strengths.index[int(strengths.argmax())]
             found.setdefault(frozenset(pair), (" × ".join(map(str, pair)), []))[1].append(name)
     if not found:

@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
 from xaikit.aliases import Name
@@ -127,9 +128,12 @@ class Comparison(Result):
     @property
     def findings(self) -> list[str]:
         """The main results, in a few plain sentences."""
-        return findings(
-            self.importances, self.fidelity, self.agreement, self.having("interactions")
-        )
+        relative = {
+            name: strengths / (self[name].require("importances").values.max() or np.inf)
+            for name, strengths in self.having("interactions").items()
+            if self[name].importances is not None
+        }
+        return findings(self.importances, self.fidelity, self.agreement, relative)
 
     @property
     def plot(self) -> "ComparisonPlots":

@@ -41,6 +41,11 @@ class AdaptedModel:
         Whether `raw` reads the offset column and adds it. None if the user has yet to say.
     under_offset : callable, optional
         Returns the model as it is when the problem has an offset, if that differs.
+    is_described : bool
+        False if nothing is known of what it predicts, so that ``output`` may name the class
+        whose probability it gives.
+    target_expression : str, optional
+        What it predicts, if that is a function of a column, such as ``np.log(price)``.
     needs_offset : bool
         Whether it is known to have been trained with an offset.
     trees, terms : callable, optional
@@ -56,6 +61,8 @@ class AdaptedModel:
     categories: Mapping[Name, Sequence[Name] | None] = field(default_factory=dict)
     includes_offset: bool | None = False
     under_offset: "Callable[[], AdaptedModel] | None" = None
+    is_described: bool = True
+    target_expression: str | None = None
     needs_offset: bool = False
     trees: Callable[[], TreeModel] | None = None
     terms: Callable[[], TermModel] | None = None

@@ -13,10 +13,11 @@ from xaikit.engine.scale import Scale
 from xaikit.engine.terms.route import TermRoute
 from xaikit.engine.trees.route import TreeRoute
 from xaikit.engine.trees.verify import verify
-from xaikit.errors import InputError, NotApplicable, describe
+from xaikit.errors import InputError, ModelError, NotApplicable, describe
 
 _ROWS_CHECKED = 300
 _LEVELS_CHECKED = 30
+_BATCH_TOLERANCE = 2e-5  # float32 arithmetic may depend on the size of the batch
 
 
 def choose_route(
@@ -39,6 +40,7 @@ def choose_route(
     trial = np.concatenate([_trial_rows(schema, X) for X in tables], axis=1)
     expected = black_box.raw(trial)
     scale.eta(expected)
+    _require_row_by_row(black_box, trial, expected)
     if engine == "blackbox":
         return black_box, "the black-box engine was asked for"
     try:
@@ -55,6 +57,16 @@ def choose_route(
     except Exception as error:  # such as a library that now stores its models in another way
         return black_box, f"reading the model's insides failed ({describe(error)})"
     return black_box, "xaikit cannot read this kind of model as trees or additive terms"
+
+
+def _require_row_by_row(black_box: Route, trial: Floats, expected: Floats) -> None:
+    some = slice(-max(len(expected) // 10, 2), None)
+    gap = np.abs(black_box.raw(trial[:, some]) - expected[some]).max()
+    if gap > _BATCH_TOLERANCE * np.abs(expected).max():
+        raise ModelError(
+            f"The model's prediction for a row changes, by {gap:.3g}, with the rows beside it; "
+            "remove any randomness, and any mean or rank taken over the rows being predicted."
+        )
 
 
 def _verify_terms(route: TermRoute, black_box: Route, schema: Schema, trial: Floats) -> None:

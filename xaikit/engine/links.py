@@ -66,7 +66,7 @@ LOG = Link("log", np.log, np.exp, "log", "above 0")
 LOGIT = Link("logit", special.logit, special.expit, "log-odds", _PROBABILITY)
 # log p(k) - mean log p. One class's value does not determine its probability.
 SOFTMAX = Link("softmax", _needs_every_class, _needs_every_class, "centred log (not log-odds)")
-_LINKS = {
+LINKS = {
     link.name: link
     for link in (
         IDENTITY,
@@ -84,6 +84,6 @@ def as_link(link: str | Link) -> Link:
     """Return the link with this name, or the link itself."""
     if isinstance(link, Link):
         return link
-    if link not in _LINKS:
-        raise InputError(f"There is no link called {link!r}; {choices(link, _LINKS)}")
-    return _LINKS[link]
+    if link not in LINKS:
+        raise InputError(f"There is no link called {link!r}; {choices(link, LINKS)}")
+    return LINKS[link]

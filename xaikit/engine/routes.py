@@ -86,7 +86,8 @@ class BlackBoxRoute:
         if scores.shape[1] != self._model.score_count:
             raise ModelError(
                 f"The model returned {scores.shape[1]} values per row, not "
-                f"{self._model.score_count}; make it return the same number for every row."
+                f"{self._model.score_count}; if it predicts several targets, pass a function that "
+                "returns one of them."
             )
         faulty = ~np.isfinite(scores).all(axis=1)
         if faulty.any():

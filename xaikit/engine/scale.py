@@ -43,6 +43,11 @@ class Scale:
             return cls(chosen, model_link, output, np.ones(1))
         position = _class_position(list(model.classes), output)
         if model.score_count == 1:
+            if position == 0 and model_link.name not in ("identity", "logit", "probit"):
+                raise InputError(
+                    f"On the {model_link.name} link the model describes only class "
+                    f"{model.classes[1]!r}; set output to that."
+                )
             mix = np.array([1.0 if position == 1 else -1.0])
         else:
             mix = np.eye(model.score_count)[position]

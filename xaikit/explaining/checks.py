@@ -15,6 +15,7 @@ from xaikit.results.parts import Attributions, Effects, Importances
 Kind = TypeVar("Kind")
 
 _ADDITIVE_TOLERANCE = 1e-6
+_ROUNDING = 1e-13
 
 
 class ExplainerError(XaikitError):
@@ -57,6 +58,8 @@ def check_attributions(
     values = ordered(attributions.values, "attributions.values")
     _require_finite(values, "attributions.values")
     _require_finite(attributions.base, "attributions.base")
+    if np.abs(values.to_numpy()).max() <= _ROUNDING * abs(attributions.base):
+        values *= 0  # so that rounding error is not ranked and compared as if it meant something
     additive = attributions.additive
     if prediction is not None and additive is not False:
         gap = np.abs(attributions.base + values.to_numpy().sum(axis=1) - prediction).max()
@@ -67,12 +70,17 @@ def check_attributions(
                 "check their scale and base, or set additive=False."
             )
         additive = bool(gap <= _ADDITIVE_TOLERANCE * size)
-    stderr = attributions.stderr
+    optional = {name: getattr(attributions, name) for name in ("stderr", "spread", "order")}
+    tables: dict[str, Any] = {
+        name: ordered(table, f"attributions.{name}")
+        for name, table in optional.items()
+        if table is not None
+    }
     return replace(
         attributions,
+        **tables,
         values=values,
         base=float(attributions.base),
-        stderr=None if stderr is None else ordered(stderr, "attributions.stderr"),
         weights=pd.Series(rows.weights, rows.X.index, name="weight"),
         additive=bool(additive),
         data=rows.X,

@@ -47,7 +47,7 @@ def with_surrogate_parts(result: Explanation, problem: Problem, rows: pd.DataFra
         result = replace(result, effects=_main_effects(surrogate, problem))
     if result.interactions is None:
         result = replace(result, interactions=_pair_strengths(surrogate, summary["importance"]))
-    return result
+    return replace(result, tables={"terms": summary, **result.tables})
 
 
 def _fidelity(surrogate: Surrogate, problem: Problem) -> pd.DataFrame:
@@ -71,10 +71,10 @@ def _fidelity_on(surrogate: Surrogate, problem: Problem, sample: Sample) -> dict
             response(eta, None), response(fit, None), sample.weights
         ),
         "r2": 1 - missed,
-        "residual_min": residuals.min(),
-        "residual_median": np.median(residuals),
-        "residual_max": residuals.max(),
     }
+    quartiles = np.quantile(residuals, np.linspace(0, 1, 5))
+    names = (f"residual_{name}" for name in ("min", "q1", "median", "q3", "max"))
+    scores |= dict(zip(names, quartiles, strict=True))
     if sample.target is not None:
         predictions = {
             "model_loss": problem.engine.response(sample),
@@ -103,12 +103,17 @@ def _attributions(surrogate: AdditiveSurrogate, means: Floats, rows: pd.DataFram
 
 def _main_effects(surrogate: AdditiveSurrogate, problem: Problem) -> Effects:
     tables: dict[Name, pd.DataFrame] = {}
-    for term in surrogate.components:
-        if len(term.axes) == 1:
-            grid = problem.grid(term.features[0])
-            effect = term.at([term.axes[0].basis(grid["value"])])
-            grid.insert(1, "effect", effect - np.average(effect, weights=grid["weight"]))
-            tables[term.features[0]] = grid
+    for name in problem.features:
+        if not (terms := surrogate.only(name).components):
+            continue
+        grid = problem.grid(name)
+        bases = (term.axes[0].dense(grid["value"]) for term in terms)
+        centred = [basis - np.average(basis, axis=0, weights=grid["weight"]) for basis in bases]
+        parts = list(zip(centred, terms, strict=True))
+        grid.insert(1, "effect", np.sum([basis @ t.coefficients for basis, t in parts], axis=0))
+        if deviations := [basis @ t.spread.T for basis, t in parts if t.spread is not None]:
+            grid["stderr"] = np.linalg.norm(np.sum(deviations, axis=0), axis=1)
+        tables[name] = grid
     return Effects(tables)
 
 

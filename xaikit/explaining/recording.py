@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from xaikit.data.sample import Sample
+from xaikit.engine.links import LINKS
 from xaikit.errors import NotApplicable
 from xaikit.explaining.protocol import Explainer
 from xaikit.problem.problem import Problem
@@ -40,7 +41,17 @@ def context_of(problem: Problem, rows: Sample) -> Context:
         response=response,
         grids={name: problem.grid(name) for name in problem.features},
         labelled=tuple(name for name, f in problem.schema.items() if f.levels is not None),
+        link=problem.link.name,
+        responses=_tabulate_link(problem),
     )
+
+
+def _tabulate_link(problem: Problem) -> pd.Series:
+    if problem.link.name in LINKS:
+        return pd.Series(dtype=np.float64)
+    eta = problem.engine.predict(problem.data)
+    scores = np.linspace(eta.min() - np.ptp(eta), eta.max() + np.ptp(eta), 3001)
+    return pd.Series(problem.scale.response_from_eta(scores, None), scores)
 
 
 def provenance_of(

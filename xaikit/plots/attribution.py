@@ -3,52 +3,64 @@
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.colors import LinearSegmentedColormap
 
-from xaikit.aliases import Floats
-from xaikit.data.frames import as_numbers
+from xaikit.aliases import Floats, Name
 from xaikit.errors import InputError, require_count
 from xaikit.plots import style
+from xaikit.plots.sources import additive_surrogate, require_row
 from xaikit.results.explanation import Explanation
+from xaikit.results.parts import Attributions
 
-_LOW_TO_HIGH = LinearSegmentedColormap.from_list(
-    "low to high", [style.BLUE, "#9B7BB8", "#E8601C"]
-).with_extremes(bad=style.GREY)
+
+def _by(explanation: Explanation, by: str) -> tuple[Attributions, list[tuple[Name, ...]]]:
+    """Return attributions to features or to a surrogate's terms, and each column's features."""
+    part = explanation.require("attributions")
+    if by == "feature":
+        return part, [(name,) for name in part.values.columns]
+    if by != "term":
+        raise InputError(f"by must be 'feature' or 'term', not {by!r}.")
+    surrogate, means = additive_surrogate(explanation), explanation.tables["terms"]["mean"]
+    values = surrogate.terms(explanation.require("context").rows) - means.to_numpy()
+    terms = Attributions(values, surrogate.intercept + means.sum(), weights=part.weights)
+    return terms, [term.features for term in surrogate.components]
 
 
 def waterfall(
-    explanation: Explanation, row: int = 0, *, top: int = 10, ax: Axes | None = None
+    explanation: Explanation,
+    row: int = 0,
+    *,
+    by: str = "feature",
+    top: int = 10,
+    ax: Axes | None = None,
 ) -> Axes:
     """Draw one row's path from the base to the model's prediction, a feature at a time.
 
     Whatever the attributions leave over, as a surrogate's and PDP's do, is a last grey bar.
+    Whiskers show one standard deviation either way, where the method has a spread.
 
     Parameters
     ----------
     explanation : Explanation
     row : int
         The row's position among the explained rows.
+    by : {"feature", "term"}
+        Whether to step through the features, or through an additive surrogate's terms.
     top : int
-        How many features get a bar of their own.
+        How many get a bar of their own.
     ax : matplotlib.axes.Axes, optional
     """
     require_count("top", top)
-    part, context = explanation.require("attributions"), explanation.require("context")
-    count = len(part.values)
-    if not isinstance(row, int | np.integer) or not -count <= row < count:
-        raise InputError(
-            f"row is a position among the {count:,} explained rows, so cannot be {row!r}."
-        )
+    (part, keys), context = _by(explanation, by), explanation.require("context")
+    require_row(row, context)
     values = part.values.iloc[row].to_numpy()
-    order = np.argsort(-np.abs(values), kind="stable")
+    sequence = -np.abs(values) if part.order is None else part.order.iloc[row].to_numpy()
+    order = np.argsort(sequence, kind="stable")
     own, others = (order, order[:0]) if len(order) <= top + 1 else np.split(order, [top])
-    labels = [
-        f"{style.plain(name, 26)} = {style.plain(style.value_text(column.iloc[row]), 22)}"
-        for name, column in context.rows.iloc[:, own].items()
-    ]
+    labels = [_label(keys[column], context.rows, row) for column in own]
     steps = list(values[own])
+    spread = None if part.spread is None else part.spread.iloc[row].to_numpy()[own]
     if len(others):
-        labels.append(f"{len(others)} other features")
+        labels.append(f"{len(others)} other {by}s")
         steps.append(values[others].sum())
     colours = [style.RED if step > 0 else style.BLUE for step in steps]
     end = part.base + values.sum()
@@ -66,8 +78,12 @@ def waterfall(
     ax.vlines(stops[:-1], rows[:-1] + 0.31, rows[1:] - 0.31, color=style.GREY, linewidth=0.7)
     ax.axvline(part.base, color=style.GREY, linewidth=1, linestyle=":", zorder=0.8)
     ax.vlines(end, rows[-1] - 0.31, rows[-1] + 0.5, color=style.INK, linewidth=1.2)
+    reach = np.zeros(len(steps))
+    if spread is not None:
+        reach[: len(own)] = spread
+        ax.hlines(rows, stops - reach, stops + reach, color=style.INK, linewidth=1)
     digits = "z" + style.decimals_for(steps)
-    for position, step, right in zip(rows, steps, np.maximum(starts, stops), strict=True):
+    for position, step, right in zip(rows, steps, np.maximum(starts, stops + reach), strict=True):
         ax.annotate(
             style.number_text(step, "+" + digits),
             (right, position),
@@ -77,7 +93,8 @@ def waterfall(
             fontsize="small",
             bbox={"facecolor": "white", "edgecolor": "none", "pad": 0.6},
         )
-    low, span = min(part.base, stops.min()), np.ptp([part.base, *stops]) or 1.0
+    extent = [part.base, *(stops - reach), *(stops + reach)]
+    low, span = min(extent), np.ptp(extent) or 1.0
     ax.set_xlim(low - 0.04 * span, low + 1.2 * span)
     ax.locator_params(axis="x", nbins=6)
     style.label_rows(ax, labels)
@@ -90,33 +107,47 @@ def waterfall(
     return ax
 
 
-def beeswarm(explanation: Explanation, *, top: int = 15, ax: Axes | None = None) -> Axes:
+def _label(features: tuple[Name, ...], rows: pd.DataFrame, row: int) -> str:
+    if len(features) > 1:
+        return " × ".join(style.plain(name, 22) for name in features)
+    value = style.value_text(rows[features[0]].iloc[row])
+    return f"{style.plain(features[0], 26)} = {style.plain(value, 22)}"
+
+
+def beeswarm(
+    explanation: Explanation, *, by: str = "feature", top: int = 15, ax: Axes | None = None
+) -> Axes:
     """Draw every explained row's attributions as dots, coloured by the rank of the feature's value.
 
     Parameters
     ----------
     explanation : Explanation
+    by : {"feature", "term"}
+        Whether to show the features, or an additive surrogate's terms.
     top : int
-        How many of the most important features to show.
+        How many of the most important to show.
     ax : matplotlib.axes.Axes, optional
     """
     require_count("top", top)
-    part, context = explanation.require("attributions"), explanation.require("context")
+    (part, keys), context = _by(explanation, by), explanation.require("context")
     values = part.values.to_numpy()
     sizes = np.average(np.abs(values), axis=0, weights=part.weights)
     order = np.argsort(-sizes, kind="stable")[:top]
-    names = part.values.columns[order]
+    shown_keys = [keys[column] for column in order]
     ax = style.axes_for(ax, style.size_for_rows(len(order) + 1), grid="x")
     ax.axvline(0, color=style.GREY, linewidth=0.8, zorder=1)
     span = np.ptp(values[:, order]) or 1.0
     heights = [position + _pile(values[:, j], span) for position, j in enumerate(order)]
-    ranks = [_rank(context.rows[name], name in context.labelled) for name in names]
+    ranks = [
+        style.ranks(context.rows[name], name in context.labelled) + (np.nan if paired else 0)
+        for name, *paired in shown_keys
+    ]
     dots = ax.scatter(
         values[:, order].T.ravel(),
         np.concatenate(heights),
         c=np.concatenate(ranks),
         s=9 if len(values) > 200 else 18,
-        cmap=_LOW_TO_HIGH,
+        cmap=style.LOW_TO_HIGH,
         vmin=0,
         vmax=1,
         linewidths=0,
@@ -124,23 +155,15 @@ def beeswarm(explanation: Explanation, *, top: int = 15, ax: Axes | None = None)
         rasterized=True,
         zorder=2,
     )
-    style.label_rows(ax, [style.plain(name) for name in names])
-    shown = f"; top {len(order)} of {len(sizes)} features" if len(order) < len(sizes) else ""
+    style.label_rows(ax, [style.term_text(key) for key in shown_keys])
+    shown = f"; top {len(order)} of {len(sizes)} {by}s" if len(order) < len(sizes) else ""
     ax.set_xlabel(style.plain(f"Attribution, {context.scale_label} scale{shown}", 90))
     ax.set_title(style.plain(explanation.name), loc="left", fontsize="medium")
     bar = ax.figure.colorbar(dots, cax=ax.inset_axes((1.02, 0.1, 0.015, 0.8)))
     bar.set_ticks([0, 1], labels=["low", "high"], fontsize="small")
-    bar.set_label("Value (grey: label or missing)", fontsize="small", labelpad=-8)
+    bar.set_label("Value (grey: none to show)", fontsize="small", labelpad=-8)
     bar.outline.set_visible(False)
     return ax
-
-
-def _rank(column: pd.Series, is_labelled: bool) -> Floats:
-    if is_labelled and not getattr(column.dtype, "ordered", column.dtype.kind == "b"):
-        return np.full(len(column), np.nan)
-    ranks = as_numbers(column.rank())
-    low, high = (ranks[~np.isnan(ranks)].min(initial=np.inf), np.nanmax(ranks, initial=0))
-    return (ranks - low) / (high - low) if high > low else np.where(column.isna(), np.nan, 0.5)
 
 
 def _pile(values: Floats, span: float) -> Floats:

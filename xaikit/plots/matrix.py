@@ -44,10 +44,6 @@ def agreement(study: Comparison, of: str = "attributions", *, ax: Axes | None = 
         text = style.number_text(np.nan if row == column else value, "z.2f")
         colour = "white" if darkness[row, column] > 0.55 else style.INK
         ax.text(column, row, text, ha="center", va="center", color=colour)
-    labels = [style.plain(name, 24) for name in table.index]
-    style.label_rows(ax, labels)
-    ax.set_xticks(range(len(table)), labels, rotation=30, ha="right", rotation_mode="anchor")
-    ax.tick_params(length=0)
-    ax.spines[:].set_visible(False)
+    style.label_matrix(ax, [style.plain(name, 24) for name in table.index])
     ax.set_title(title, fontsize="medium")
     return ax

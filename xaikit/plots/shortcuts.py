@@ -28,6 +28,11 @@ class ExplanationPlots:
         self.effects = _bound(plots.effects, explanation)
         self.waterfall = _bound(plots.waterfall, explanation)
         self.beeswarm = _bound(plots.beeswarm, explanation)
+        self.terms = _bound(plots.terms, explanation)
+        self.ice = _bound(plots.ice, explanation)
+        self.profile = _bound(plots.profile, explanation)
+        self.pair = _bound(plots.pair, explanation)
+        self.surface = _bound(plots.surface, explanation)
 
 
 class ComparisonPlots:

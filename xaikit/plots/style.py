@@ -5,21 +5,46 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
 
+from xaikit.aliases import Floats, Name
 from xaikit.comparison.study import Comparison
+from xaikit.data.frames import as_numbers
 from xaikit.results.explanation import Explanation
 
 # Okabe and Ito's palette, which people with colour blindness can tell apart.
 _COLOURS = ("#0072B2", "#009E73", "#D55E00", "#222222", "#CC79A7", "#E69F00", "#56B4E9", "#8C6D31")
 _MARKERS = "osD^vPX<>"
 BLUE, RED, GREY, PALE, INK = "#0072B2", "#D55E00", "#8A8F98", "#DFE2E7", "#222222"
+LOW_TO_HIGH = LinearSegmentedColormap.from_list(
+    "low to high", [BLUE, "#9B7BB8", "#E8601C"]
+).with_extremes(bad=GREY)
+
+
+def colour_of(number: int) -> str:
+    """Return one of the colours that tell categories apart."""
+    return _COLOURS[number % len(_COLOURS)]
+
+
+def ranks(column: pd.Series, is_labelled: bool) -> Floats:
+    """Return values' ranks from 0 to 1, to colour them by; NaN if missing or without an order."""
+    if is_labelled and not getattr(column.dtype, "ordered", column.dtype.kind == "b"):
+        return np.full(len(column), np.nan)
+    places = as_numbers(column.rank())
+    low, high = (places[~np.isnan(places)].min(initial=np.inf), np.nanmax(places, initial=0))
+    return (places - low) / (high - low) if high > low else np.where(column.isna(), np.nan, 0.5)
+
+
+def term_text(features: tuple[Name, ...]) -> str:
+    """Name a feature or a pair."""
+    return " × ".join(plain(name, 40 // len(features) + 2) for name in features)
 
 
 def method_style(source: Explanation | Comparison, name: str) -> dict[str, Any]:
     """Return a method's colour and marker, the same in every chart of a comparison."""
     position = list(source).index(name) if isinstance(source, Comparison) else 0
     return {
-        "color": _COLOURS[position % len(_COLOURS)],
+        "color": colour_of(position),
         "marker": _MARKERS[position % len(_MARKERS)],
     }
 
@@ -49,6 +74,14 @@ def label_rows(ax: Axes, labels: list[str]) -> None:
     ax.set_yticks(range(len(labels)), labels)
     ax.set_ylim(len(labels) - 0.5, -0.5)
     ax.tick_params(axis="y", length=0)
+
+
+def label_matrix(ax: Axes, labels: list[str]) -> None:
+    """Label the rows and the columns of a square table alike."""
+    label_rows(ax, labels)
+    ax.set_xticks(range(len(labels)), labels, rotation=30, ha="right", rotation_mode="anchor")
+    ax.tick_params(length=0)
+    ax.spines[:].set_visible(False)
 
 
 def plain(text: object, most: int = 40) -> str:

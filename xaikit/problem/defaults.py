@@ -1,11 +1,12 @@
 """What follows from the model when the user does not say: the loss, and how the offset enters."""
 
+import re
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from xaikit.aliases import Floats
+from xaikit.aliases import Floats, Name
 from xaikit.engine.adapters import AdaptedModel
 from xaikit.engine.links import IDENTITY, LOG, SOFTMAX
 from xaikit.engine.scale import Scale
@@ -33,11 +34,6 @@ def check_offset(model: AdaptedModel, scale: Scale, roles: Roles) -> None:
     offset = roles.offset
     if model.includes_offset and not offset.given:
         raise InputError("The model is said to include an offset; name its column with offset.")
-    if model.needs_offset and roles.target.given and not (offset.given or roles.weight.given):
-        raise InputError(
-            "The model was fitted with an offset or an exposure, which its losses need; set offset "
-            "to a column that holds it (the log of an exposure)."
-        )
     if not offset.given:
         return
     if model.includes_offset is None:
@@ -52,4 +48,33 @@ def check_offset(model: AdaptedModel, scale: Scale, roles: Roles) -> None:
         raise InputError(
             "A softmax model would need an offset for each class, which xaikit does not take; "
             "leave offset out."
+        )
+
+
+def for_roles(model: AdaptedModel, roles: Roles, output: Name) -> AdaptedModel:
+    """Return the model as it stands under this offset and output, refusing those that it lacks."""
+    if roles.offset.given and model.under_offset is not None:
+        model = model.under_offset()
+    if output is None or model.classes is not None:
+        return model
+    if model.loss == "log_loss":
+        return replace(model, classes=[0, 1])
+    if model.is_described:
+        raise InputError(f"The model has no classes, so none is {output!r}; leave output out.")
+    return model
+
+
+def check_target(model: AdaptedModel, roles: Roles, target: Floats) -> None:
+    """Raise `InputError` if the model is known to predict something else than this target."""
+    expression, name = model.target_expression, str(roles.target.name)
+    if expression and name != expression and re.search(rf"\b{re.escape(name)}\b", expression):
+        raise InputError(
+            f"The model predicts {expression}, not {name!r}; add a column that holds that, and "
+            "make it the target."
+        )
+    is_rate = roles.weight.given and (target != np.round(target)).any()
+    if model.needs_offset and not (roles.offset.given or is_rate):
+        raise InputError(
+            "The model was fitted with an offset or an exposure, which its losses need; set offset "
+            "to a column that holds it (the log of an exposure)."
         )

@@ -21,7 +21,7 @@ from xaikit.engine.routes import Route, StoredRoute
 from xaikit.engine.scale import Scale
 from xaikit.engine.wrappers import Predictions
 from xaikit.errors import InputError, require_count
-from xaikit.problem.defaults import check_offset, choose_loss
+from xaikit.problem.defaults import check_offset, check_target, choose_loss, for_roles
 from xaikit.problem.reading import (
     Reader,
     Roles,
@@ -121,9 +121,7 @@ class Problem:
             if table is not None
         }
 
-        adapted = adapter.adapt(model, as_inputs(frame, inputs))
-        if roles.offset.given and adapted.under_offset is not None:
-            adapted = adapted.under_offset()
+        adapted = for_roles(adapter.adapt(model, as_inputs(frame, inputs)), roles, output)
         self.scale = Scale.of(adapted, link, output)
         check_offset(adapted, self.scale, roles)
         self.schema = describe_features(adapted, self.features, tables)
@@ -140,6 +138,7 @@ class Problem:
 
         self.loss = choose_loss(loss, adapted, self.scale, self.data.target)
         if self.scoring.target is not None:
+            check_target(adapted, roles, self.scoring.target)
             self.loss.check_target(self.scoring.target)
         route: Route = StoredRoute()
         reason = None

@@ -91,6 +91,10 @@ def describe_features(
     return schema
 
 
+def _as_listed(label: Name, classes: Sequence[Name]) -> Name:
+    return str(label) if str(label) in list(classes) else label
+
+
 @dataclass(frozen=True)
 class Reader:
     """Turns tables into samples of one problem."""
@@ -114,10 +118,12 @@ class Reader:
     def features_of(self, frame: pd.DataFrame, what: str) -> Sample:
         """Read a background or rows to explain, which weigh 1 if they lack the weight column."""
         weight = self.roles.weight
+        # Rows to explain need no weight; if none has any, they count equally.
+        is_weighted = weight.is_in(frame) and (what != "rows" or weight.numbers(frame, what).any())
         has_predictions = what == "background" or self.roles.predictions.is_in(frame)
         return Sample(
             self.schema.conform(frame, what),
-            weight.weights(frame, what) if weight.is_in(frame) else np.ones(len(frame)),
+            weight.weights(frame, what) if is_weighted else np.ones(len(frame)),
             stored=self._stored(frame, what) if has_predictions else None,
         )
 
@@ -135,6 +141,10 @@ class Reader:
                     f"No target in {what} is {output!r}; set output to one of {listing(labels)}, "
                     "or leave it out for a regression."
                 )
+        # Some libraries keep their classes only as text.
+        labels = [
+            label if label in list(classes) else _as_listed(label, classes) for label in labels
+        ]
         if unknown := [label for label in labels if label not in list(classes)]:
             raise InputError(
                 f"The target in {what} holds {listing(unknown, most=3)}, but the model's classes "

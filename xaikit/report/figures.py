@@ -22,14 +22,19 @@ class Picture:
     description: str
 
 
-def draw(chart: Callable[..., object], size: tuple[float, float], description: str) -> Picture:
+def draw(
+    chart: Callable[..., object],
+    size: tuple[float, float],
+    description: str,
+    projection: str | None = None,
+) -> Picture:
     """Draw a chart, given as a function of ``ax``, apart from pyplot and the user's style."""
     defaults = {key: value for key, value in matplotlib.rcParamsDefault.items() if key != "backend"}
     buffer = io.BytesIO()
     with matplotlib.rc_context(defaults | _SETTINGS), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         figure = Figure(figsize=size, layout="constrained")
-        chart(ax=figure.add_subplot())
+        chart(ax=figure.add_subplot(projection=projection))
         figure.savefig(buffer, format="svg", dpi=200, metadata={"Date": None, "Creator": None})
     encoded = base64.b64encode(buffer.getvalue()).decode()
     return Picture(f"data:image/svg+xml;base64,{encoded}", description)

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from functools import partial
 
-import jinja2
 import numpy as np
 import pandas as pd
 
@@ -12,6 +11,7 @@ from xaikit.comparison.study import Comparison
 from xaikit.plots import effect, matrix, style
 from xaikit.progress import track
 from xaikit.report.figures import Picture, draw
+from xaikit.report.templating import fill
 from xaikit.results.explanation import Explanation
 
 _FEATURES_CHARTED = 20
@@ -30,20 +30,12 @@ class _Example:
 
 def render(study: Comparison) -> str:
     """Return the page. It loads nothing from elsewhere and runs no script."""
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("xaikit.report"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters["number"] = style.number_text
-    environment.globals["decimals_for"] = style.decimals_for
     lead = _lead_method(study)
     versions: dict[str, str] = {}
     for provenance in (study[name].require("provenance") for name in study):
         versions |= provenance.versions
-    return environment.get_template("page.html").render(
+    return fill(
+        "page.html",
         study=study,
         context=study.context,
         provenance=study.provenance,

@@ -15,6 +15,23 @@ if TYPE_CHECKING:
     from xaikit.plots.shortcuts import ExplanationPlots
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class Summary(Result):
+    """How well a surrogate fits, and how it represents each feature."""
+
+    fidelity: pd.DataFrame
+    residuals: pd.DataFrame
+    encodings: pd.DataFrame | None
+
+    def _sections(self) -> list[tuple[str, pd.DataFrame | None]]:
+        tables = {
+            "Fidelity": self.fidelity,
+            "Residuals": self.residuals,
+            "Encodings": self.encodings,
+        }
+        return [(title, table) for title, table in tables.items() if table is not None]
+
+
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Explanation(Result):
     """What an explainer found. It fills the parts that it has; `explain` derives and adds the rest.
@@ -32,6 +49,10 @@ class Explanation(Result):
         How closely the surrogate follows the model, on ``train`` and on ``test``.
     interactions : pandas.Series, optional
         The strength of each pair of features, largest first.
+    rules : pandas.DataFrame, optional
+        A row for each rule, with its coverage, precision, error and fidelity.
+    tables : mapping
+        Whatever other tables the method has, by name. An additive surrogate gives ``"terms"``.
     settings : mapping
         What the explainer made of its settings, such as the defaults that it chose.
     notes : sequence of str
@@ -51,6 +72,8 @@ class Explanation(Result):
     surrogate: Any = None
     fidelity: pd.DataFrame | None = None
     interactions: pd.Series | None = None
+    rules: pd.DataFrame | None = None
+    tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)
     settings: Mapping[str, Any] = field(default_factory=dict)
     notes: Sequence[str] = ()
     name: str = ""
@@ -68,14 +91,21 @@ class Explanation(Result):
     def parts(self) -> list[str]:
         """The names of the parts that it has."""
         names = ("attributions", "importances", "effects", "surrogate", "fidelity", "interactions")
-        return [name for name in names if getattr(self, name) is not None]
+        return [name for name in (*names, "rules") if getattr(self, name) is not None]
 
     @property
     def plot(self) -> "ExplanationPlots":
-        """Its charts: ``importances``, ``effects``, ``waterfall`` and ``beeswarm``."""
+        """Its charts: see `xaikit.plots`."""
         from xaikit.plots.shortcuts import ExplanationPlots
 
         return ExplanationPlots(self)
+
+    def summary(self) -> "Summary":
+        """Return a surrogate's fidelity, its residuals on the link scale and its encodings."""
+        fidelity = self.require("fidelity")
+        residuals = fidelity.filter(like="residual_").rename(columns=lambda name: name[9:])
+        encodings = getattr(self.surrogate, "encodings", None)
+        return Summary(fidelity.iloc[:, :3], residuals, encodings)
 
     def require(self, part: str) -> Any:
         """Return a part, or raise `InputError` if the explanation does not have it."""
@@ -96,4 +126,6 @@ class Explanation(Result):
             sections += self.importances._sections()
         if self.fidelity is not None:
             sections.append(("Fidelity", self.fidelity.iloc[:, :3]))
+        if self.rules is not None:
+            sections.append(("Rules", self.rules))
         return sections + [(note, None) for note in self.notes]

@@ -35,6 +35,11 @@ class Attributions(Result):
     pairs : pandas.DataFrame, optional
         Rows by pairs of features: what each pair does together. `values` already give half of it to
         each of the two.
+    spread : pandas.DataFrame, optional
+        The standard deviation of each value over what the method varies: orders of the features,
+        or the members of an ensemble. It is not an error.
+    order : pandas.DataFrame, optional
+        Each feature's place in each row's sequence, if the values depend on one.
     data : pandas.DataFrame, optional
         The rows' features. `explain` fills them in.
     """
@@ -47,6 +52,8 @@ class Attributions(Result):
     reference: str = "background"
     additive: bool | None = None
     pairs: pd.DataFrame | None = None
+    spread: pd.DataFrame | None = None
+    order: pd.DataFrame | None = None
     data: pd.DataFrame | None = None
 
     def to_shap(self) -> Any:
@@ -138,14 +145,18 @@ class Effects(Result, Mapping[Name, pd.DataFrame]):
     ----------
     tables : mapping
         Each has the columns ``value``, ``effect`` (centred on the background) and ``weight``, and
-        ``stderr`` if the effect is sampled.
+        ``stderr`` if the effect is uncertain. A pair's key and values are tuples, and its column
+        ``interaction`` is the effect less those of its two features.
     ice : mapping
         Individual curves, where the method has them: η for some rows, with a column for each point
         of the feature's table.
+    ice_rows : tuple of int
+        Those rows' positions among the explained rows.
     """
 
     tables: Mapping[Name, pd.DataFrame]
     ice: Mapping[Name, pd.DataFrame] = field(default_factory=dict)
+    ice_rows: tuple[int, ...] = ()
 
     __eq__ = object.__eq__
     __hash__ = object.__hash__

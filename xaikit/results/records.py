@@ -4,9 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from xaikit.aliases import Name
+from xaikit.aliases import Floats, Name
+from xaikit.engine.links import LINKS, SOFTMAX
+from xaikit.errors import InputError
 from xaikit.results.base import Result
 
 
@@ -83,6 +86,10 @@ class Context(Result):
         Each feature's grid: see `Problem.grid`.
     labelled : tuple
         The features whose values are labels, not quantities.
+    link : str
+        The link's name.
+    responses : pandas.Series
+        The response at many values of η, which stands in for a link of the user's own.
     """
 
     name: str
@@ -97,6 +104,16 @@ class Context(Result):
     response: pd.Series | None
     grids: Mapping[Name, pd.DataFrame]
     labelled: tuple[Name, ...]
+    link: str
+    responses: pd.Series
+
+    def to_response(self, eta: Floats) -> Floats:
+        """Return the predictions that values of η stand for."""
+        if self.link == SOFTMAX.name:
+            raise InputError("One class's softmax score is not a probability; use link='identity'.")
+        if self.link in LINKS:
+            return LINKS[self.link].inverse(eta)
+        return np.asarray(np.interp(eta, self.responses.index, self.responses, np.nan, np.nan))
 
     def _sections(self) -> list[tuple[str, pd.DataFrame | None]]:
         return [(f"{len(self.rows):,} rows of {self.name}", self.rows)]

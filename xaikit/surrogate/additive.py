@@ -33,10 +33,14 @@ class Term:
         One, or two for a pair.
     coefficients : numpy.ndarray
         With a dimension for each axis, of that axis's size.
+    spread : numpy.ndarray, optional
+        The coefficients' uncertainty, as some deviations from them along a first dimension. The
+        variance of any sum of coefficients is the sum of its squares over those deviations.
     """
 
     axes: tuple[Axis, ...]
     coefficients: Floats
+    spread: Floats | None = None
 
     def __post_init__(self) -> None:
         coefficients = np.array(self.coefficients, np.float64, order="C")
@@ -102,6 +106,22 @@ class AdditiveSurrogate:
     def features(self) -> list[Name]:
         """The features that some term depends on."""
         return list(dict.fromkeys(name for term in self.components for name in term.features))
+
+    @property
+    def encodings(self) -> pd.DataFrame:
+        """How each feature is represented, in its main effect and in pairs."""
+        found: dict[str, dict[Name, str]] = {"main effect": {}, "pairs": {}}
+        for term in self.components:
+            for axis in term.axes:
+                found["main effect" if len(term.axes) == 1 else "pairs"][axis.feature] = str(axis)
+        return pd.DataFrame(
+            found, pd.Index(self.features, tupleize_cols=False), dtype="str"
+        ).fillna("")
+
+    def only(self, *features: Name) -> "AdditiveSurrogate":
+        """Return the terms in exactly these features, with no intercept."""
+        chosen = (term for term in self.components if set(term.features) == set(features))
+        return AdditiveSurrogate(0.0, tuple(chosen), self.link)
 
     def predict(self, X: Any) -> Floats:
         """Return the intercept plus every term, for each row of a table."""

@@ -58,6 +58,26 @@ class Axis:
         """Place a column's values on the axis."""
         raise NotImplementedError
 
+    def dense(self, column: pd.Series) -> Floats:
+        """Return `basis` as a matrix of shape (rows, size), for a few rows."""
+        first, weights = self.basis(column)
+        matrix = np.zeros((len(column), self.size))
+        np.put_along_axis(matrix, first[:, None] + np.arange(self.width), weights.T, axis=1)
+        return matrix
+
+    def mass(self, basis: Basis, weights: Floats) -> Floats:
+        """Return the total weight that some rows put on each coefficient."""
+        steps = enumerate(basis.weights)
+        parts = [np.bincount(basis.first + k, w * weights, self.size) for k, w in steps]
+        return np.array(np.sum(parts, axis=0), np.float64)
+
+    def __str__(self) -> str:
+        return self._shape + (", and missing" if self.has_missing else "")
+
+    @property
+    def _shape(self) -> str:
+        raise NotImplementedError
+
     def _indicators(self, position: Ints, missing: np.ndarray) -> Basis:
         position = np.where(missing, self._length if self.has_missing else -1, position)
         seen = (position >= 0).astype(np.float64)
@@ -73,6 +93,10 @@ class Steps(Axis):
     @property
     def _length(self) -> int:
         return len(self.breaks) + 1
+
+    @property
+    def _shape(self) -> str:
+        return f"{self._length} steps"
 
     def basis(self, column: pd.Series) -> Basis:
         """Place a column's values on the axis."""
@@ -97,6 +121,10 @@ class Linear(Axis):
     def _length(self) -> int:
         return len(self.knots)
 
+    @property
+    def _shape(self) -> str:
+        return f"linear between {self._length} knots"
+
     def basis(self, column: pd.Series) -> Basis:
         """Place a column's values on the axis."""
         basis = Basis(np.empty(len(column), np.uint32), np.empty((2, len(column))))
@@ -111,6 +139,10 @@ class Slope(Axis):
     @property
     def _length(self) -> int:
         return 1
+
+    @property
+    def _shape(self) -> str:
+        return "a straight line"
 
     def basis(self, column: pd.Series) -> Basis:
         """Place a column's values on the axis."""
@@ -134,6 +166,10 @@ class Spline(Axis):
     @property
     def _length(self) -> int:
         return len(self.knots) - self.width
+
+    @property
+    def _shape(self) -> str:
+        return f"{self._length} B-splines of degree {self.degree}"
 
     def basis(self, column: pd.Series) -> Basis:
         """Place a column's values on the axis."""
@@ -179,6 +215,11 @@ class Categories(Axis):
     @property
     def _length(self) -> int:
         return len(self.levels) + (len(self.merged) > 0)
+
+    @property
+    def _shape(self) -> str:
+        merged = f", {len(self.merged):,} more as one" if len(self.merged) else ""
+        return f"{len(self.levels):,} {'ordered ' if self.ordered else ''}levels{merged}"
 
     @property
     def ordered_size(self) -> int:

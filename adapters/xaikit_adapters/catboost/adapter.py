@@ -34,7 +34,8 @@ class CatBoostAdapter:
         require_width(len(model.feature_names_), X)
         name, _, options = model.get_all_params()["loss_function"].partition(":")
         link, loss = _objective(name, dict(o.partition("=")[::2] for o in options.split(";")))
-        classes = np.asarray(model.classes_).tolist() or None
+        # Cross-entropy is fitted to probabilities, not to labels.
+        classes = None if name == "CrossEntropy" else np.asarray(model.classes_).tolist() or None
         score_count = len(classes) if classes and name.startswith("MultiClass") else 1
 
         def raw(rows: Any) -> Any:

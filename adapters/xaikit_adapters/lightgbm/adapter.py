@@ -112,7 +112,9 @@ def _labels_by_column(booster: Any, text: ModelText, X: pd.DataFrame) -> dict[in
         if feature.levels is not None and feature.levels.dtype.kind not in "biuf"
     }
     binned = set(text.categorical_columns)
+    ordered = {k for k, feature in enumerate(features) if feature.ordered_levels is not None}
     for columns in (
+        binned | as_text | ordered,
         as_category | as_text,
         binned,
         binned | as_text,

@@ -22,7 +22,7 @@ _BAGS = (
     ensemble.VotingClassifier,
     ensemble.VotingRegressor,
 )
-_LINEAR = (discriminant_analysis.LinearDiscriminantAnalysis, svm.LinearSVC, svm.LinearSVR)
+_LINEAR = (discriminant_analysis.LinearDiscriminantAnalysis, svm.LinearSVC, svm.LinearSVR, svm.SVR)
 _CLASSIFIERS_OF_SCORES = (
     discriminant_analysis.LinearDiscriminantAnalysis,
     ensemble.GradientBoostingClassifier,

@@ -89,7 +89,7 @@ class MID:
         data = problem.data.without_zero_weights()
         eta, weights = problem.engine.predict(data), data.weights / data.weights.mean()
         mean = float(np.average(eta, weights=weights))
-        training, terms = Rows(data.X, eta - mean, weights), _Terms(self, problem, data)
+        training, terms = Rows(data.X, eta - mean, weights), Terms(self, problem, data)
         search = Search(training, terms.mains, terms.pairs, self._given())
         choice, design, validated_on = search.run(problem.rng("mid"))
         system = System(design, accumulate(design, *training))
@@ -120,7 +120,7 @@ def _recorded(choice: Choice) -> dict[str, Any]:
     return {name: value for name, value in choice._asdict().items() if name != "pair_share"}
 
 
-class _Terms:
+class Terms:
     """The terms that the settings ask for, with any number of knots."""
 
     def __init__(self, mid: MID, problem: xk.Problem, data: xk.Sample) -> None:

@@ -17,9 +17,9 @@ LADDERS: dict[str, Sequence[float]] = {
     "knots": (2, 4, 7, 12, 25, 50, 100, 200),
     "pair_knots": (2, 3, 5, 8, 12, 18),
     "smoothing": (0.0, 0.001, 0.01, 0.1, 1.0, 10.0),
-    "shrinkage": (0.0, 0.01, 0.3, 3.0, 30.0),
+    "shrinkage": (0.0, 0.01, 0.3, 3.0, 30.0, 300.0),
     # Never 0: a pair's nearly empty cells would then take any value, however wild.
-    "pair_shrinkage": (0.03, 0.3, 2.0, 10.0, 50.0, 300.0),
+    "pair_shrinkage": (0.03, 0.3, 2.0, 10.0, 50.0, 300.0, 2000.0),
     "pair_share": (0.03, 0.1, 0.25, 0.5, 1.0),
 }
 _FEWEST_ROWS = 40
@@ -68,6 +68,9 @@ class Search:
         The main effects, and the candidate pairs, with a number of knots.
     given : mapping
         The settings that are not open. Pairs are screened unless ``pair_share`` is among them.
+    noisy : bool
+        Whether the rows hold a target. Most of its error is then beyond any model, so even a tiny
+        share of it is worth a step.
     """
 
     def __init__(
@@ -76,7 +79,9 @@ class Search:
         mains: Callable[[int], list[tuple[xk.Axis]]],
         pairs: Callable[[int], list[Pair]],
         given: Mapping[str, Any],
+        noisy: bool = False,
     ) -> None:
+        self._worthwhile = 1 - 1e-5 if noisy else _WORTHWHILE
         self._rows, self._mains, self._pairs, self._given = rows, mains, pairs, given
         self._errors: dict[Choice, float] = {}
         self._ranked: dict[int, list[Pair]] = {}
@@ -152,7 +157,9 @@ class Search:
         return True
 
     def _beats(self, choice: Choice, other: Choice) -> bool:
-        return not self._is_exact(other) and self._error(choice) < _WORTHWHILE * self._error(other)
+        return not self._is_exact(other) and self._error(choice) < self._worthwhile * self._error(
+            other
+        )
 
     def _is_exact(self, choice: Choice) -> bool:
         return bool(self._error(choice) <= _EXACT * self._variance)

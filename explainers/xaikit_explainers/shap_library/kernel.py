@@ -3,6 +3,7 @@
 Given the values themselves, it would flatten categories, and take two close numbers for equal.
 """
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -79,18 +80,24 @@ class _Game:
 
         names = [str(position) for position in range(len(pool))]
         background = DenseData(codes[1:], names, None, self._weights.copy())
-        with _global_seed(self._seed):
+        with _contained(self._seed):
             explainer = KernelExplainer(predict, background)
             found = explainer.shap_values(codes[0], nsamples=coalitions, l1_reg=False, silent=True)
         return np.asarray(found, np.float64)
 
 
 @contextmanager
-def _global_seed(seed: int) -> Iterator[None]:
-    """Seed NumPy's global generator, the only one that shap draws from, and then restore it."""
+def _contained(seed: int) -> Iterator[None]:
+    """Seed NumPy's global generator, the only one that shap draws from, and then restore it.
+
+    Also hold back shap's advice to cut the background, which it would give for every row.
+    """
+    log, only_errors = logging.getLogger("shap"), lambda record: record.levelno >= logging.ERROR
+    log.addFilter(only_errors)
     state = np.random.get_state()  # noqa: NPY002
     np.random.seed(seed)  # noqa: NPY002
     try:
         yield
     finally:
+        log.removeFilter(only_errors)
         np.random.set_state(state)  # noqa: NPY002

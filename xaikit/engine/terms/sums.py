@@ -3,7 +3,7 @@
 A pair is linear in each axis's basis, so its mean over the background needs only the mean basis.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -13,7 +13,7 @@ import pandas as pd
 from xaikit.aliases import Bools, Floats, Name
 from xaikit.engine.terms.route import Pair, TermRoute
 from xaikit.surrogate.additive import AdditiveSurrogate, Term
-from xaikit.surrogate.axes import Basis
+from xaikit.surrogate.axes import Axis, Basis
 
 
 class Terms:
@@ -33,13 +33,7 @@ class Terms:
         self._route, self._mix, self._encode, self._features = route, mix, encode, features
         self.surrogate: AdditiveSurrogate | None = None
         if route.model.encode is None:
-            terms = [
-                Term(term.axes, share * term.coefficients)
-                for share, score in zip(mix, route.model.scores, strict=True)
-                for term in score.components
-                if share
-            ]
-            self.surrogate = AdditiveSurrogate(self.intercept, tuple(terms))
+            self.surrogate = AdditiveSurrogate(self.intercept, _mixed(route.model.scores, mix))
 
     def values(self, rows: Any) -> pd.DataFrame:
         """Return each term's value for each row, in columns keyed by tuples of features."""
@@ -53,6 +47,23 @@ class Terms:
         labels = [tuple(self._features[j] for j in key) for key in values]
         columns = pd.Index(labels, tupleize_cols=False)
         return pd.DataFrame(np.array(list(values.values())).T, columns=columns)
+
+
+def _mixed(scores: Sequence[AdditiveSurrogate], mix: Floats) -> tuple[Term, ...]:
+    """Combine the raw scores' terms, adding up those that have the same axes."""
+    alike: dict[tuple[Axis, ...], list[tuple[float, Term]]] = {}
+    for share, score in zip(mix, scores, strict=True):
+        for term in score.components if share else ():
+            alike.setdefault(term.axes, []).append((share, term))
+
+    def total(parts: list[tuple[float, Term]], field: str) -> Any:
+        if getattr(parts[0][1], field) is None:
+            return None
+        return sum(share * getattr(term, field) for share, term in parts)
+
+    return tuple(
+        Term(axes, total(p, "coefficients"), total(p, "spread")) for axes, p in alike.items()
+    )
 
 
 class TermSums:
@@ -133,8 +144,6 @@ class TermSums:
 def _margins(pair: Pair, bases: list[Basis], shares: Floats) -> Iterator[Term]:
     """Average a pair over its second axis, and then over its first."""
     for kept, averaged in ((0, 1), (1, 0)):
-        first, weights = bases[averaged]
-        size = pair.term.axes[averaged].size
-        mean_basis = sum(np.bincount(first + k, w * shares, size) for k, w in enumerate(weights))
+        mean_basis = pair.term.axes[averaged].mass(bases[averaged], shares)
         coefficients = np.tensordot(pair.term.coefficients, mean_basis, (averaged, 0))
         yield Term((pair.term.axes[kept],), coefficients)

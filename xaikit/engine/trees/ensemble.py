@@ -41,6 +41,9 @@ class Trees:
     column : numpy.ndarray
         The column of `library_matrix` that a node tests; -1 at a leaf.
     feature_of_column : numpy.ndarray
+    members : sequence of (int, float)
+        For a mean of several models: how many of the trees, in turn, are each one's, and its share.
+    depth : numpy.ndarray
     estimator : object or None
         The library's own model that takes that matrix, such as the last step of a Pipeline.
     """
@@ -57,6 +60,8 @@ class Trees:
         self.column = np.append(forest.binning.columns, -1)[forest.nodes.column]
         self.feature_of_column = _read_only(route.feature_of_column)
         self.estimator = route.model.estimator
+        self.members = route.model.members
+        self.depth = _read_only(forest.depth)
         self._route = route
         self._nodes = forest.nodes
         self._encode = encode
@@ -66,37 +71,40 @@ class Trees:
         """Return the (rows, columns) matrix that the trees test, for rows that an explainer got."""
         return self._route.columns(rows)
 
-    def passes(self, rows: pd.DataFrame) -> Bools:
+    def passes(self, rows: Any, nodes: Ints | None = None) -> Bools:
         """Flag, for each row and node, whether the split just above would send the row there."""
-        return _passes(self._nodes, self._encode(rows))
+        chosen = np.arange(len(self.parent)) if nodes is None else nodes.astype(np.int64)
+        return _passes(self._nodes, chosen, self._encode(rows))
 
-    def path_sums(self, rows: pd.DataFrame, amounts: Floats) -> Floats:
+    def path_sums(self, rows: Any, amounts: Floats, trees: slice = slice(None)) -> Floats:
         """Total an amount per node along each row's paths, by the feature split on above the node.
 
         Parameters
         ----------
-        rows : pandas.DataFrame
+        rows : table
         amounts : numpy.ndarray
-            One per node. Those of the roots are left out.
+            One per node. Those of the roots must be 0.
+        trees : slice
+            The trees to follow.
 
         Returns
         -------
         numpy.ndarray of shape (rows, features)
         """
-        amounts = np.where(self.parent < 0, 0.0, amounts)
-        trees, bins = np.arange(len(self.roots)), self._encode(rows)
+        chosen, bins = np.arange(len(self.roots))[trees], self._encode(rows)
         return add_along_paths(
-            self._nodes, trees, self._every_feature, amounts, bins, by_feature=True
+            self._nodes, chosen, self._every_feature, amounts, bins, by_feature=True
         ).T
 
 
 @kernel
-def _passes(nodes: Nodes, bins: Ints) -> Bools:
-    flags = np.ones((bins.shape[1], len(nodes.right)), np.bool_)
-    for row in range(len(flags)):
-        for node in range(len(nodes.right)):
-            if nodes.right[node] >= 0:
-                low, span, table = nodes.low[node], nodes.span[node], nodes.table[node]
-                left = goes_left(bins[nodes.column[node], row], low, span, table, nodes.tables)
-                flags[row, node + 1], flags[row, nodes.right[node]] = left, not left
+def _passes(nodes: Nodes, chosen: Ints, bins: Ints) -> Bools:
+    flags = np.ones((bins.shape[1], len(chosen)), np.bool_)
+    for place in range(len(chosen)):
+        split = nodes.parent[chosen[place]]
+        if split >= 0:
+            low, span, table = nodes.low[split], nodes.span[split], nodes.table[split]
+            for row in range(len(flags)):
+                left = goes_left(bins[nodes.column[split], row], low, span, table, nodes.tables)
+                flags[row, place] = left == (chosen[place] == split + 1)
     return flags

@@ -71,8 +71,8 @@ class TreeModel:
         The library's own raw scores for such a matrix, to check the trees at their thresholds.
     intercept : numpy.ndarray, optional
         What is added to each raw score besides the trees.
-    members : sequence of int, optional
-        For a mean of several models, which of them each tree belongs to.
+    members : sequence of (int, float)
+        For a mean of several models: how many of the trees, in turn, are each one's, and its share.
     estimator : object, optional
         The library's own model, if it takes such a matrix.
     allows_missing : bool
@@ -88,7 +88,7 @@ class TreeModel:
     sources: Sequence[int]
     raw: Callable[[Floats], Any] | None
     intercept: Floats | None = None
-    members: Sequence[int] | None = None
+    members: Sequence[tuple[int, float]] = ()
     estimator: Any = None
     allows_missing: bool = True
     missing_within: Mapping[int, float] = field(default_factory=dict)

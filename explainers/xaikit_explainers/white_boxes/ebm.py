@@ -3,13 +3,14 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
 import xaikit as xk
+from xaikit_explainers.white_boxes.coding import category_axes, fitted_terms, own_terms, restate
 
 # interpret's own defaults guard against noise in the labels. Predictions have none, so it would
 # boost for ever: take large steps instead, without bags, validation rows or smoothing.
@@ -31,6 +32,8 @@ _MOST_PAIRS = 40
 @dataclass(frozen=True)
 class EBM:
     """An Explainable Boosting Machine (GA2M) as a surrogate.
+
+    A model that is an EBM shows its own terms instead, with their spread over its bags.
 
     Parameters
     ----------
@@ -61,15 +64,13 @@ class EBM:
 
     def explain(self, problem: xk.Problem, rows: pd.DataFrame) -> xk.Explanation:
         """Fit the surrogate to the model's predictions on the problem's data."""
+        if own := own_terms(problem, "interpret"):
+            return own
         from interpret.glassbox import ExplainableBoostingRegressor
 
         data = problem.data.without_zero_weights()
         eta, weights = problem.engine.predict(data), data.weights / data.weights.mean()
-        categories = {
-            name: xk.Categories.of(feature, data.X[name])
-            for name, feature in problem.schema.items()
-            if feature.levels is not None
-        }
+        categories = category_axes(problem, data.X)
         columns = [_column(data.X[name], categories.get(name)) for name in problem.features]
         coded = pd.DataFrame(dict(enumerate(columns)))
         settings = {
@@ -90,9 +91,9 @@ class EBM:
             warnings.filterwarnings("ignore", "Missing values detected")  # about its own plots
             ebm.fit(coded, (eta - centre) / spread, weights)
 
-        read = xk.adapter_for(ebm).adapt(ebm, coded).terms
-        assert read is not None
-        terms = _in_features(read().scores[0].components, coded, data.X, categories, spread)
+        restated = cache(partial(_in_features, X=data.X, categories=categories))
+        found = (restate(term, restated) for term in fitted_terms(ebm, coded).components)
+        terms = tuple(xk.Term(term.axes, spread * term.coefficients) for term in found)
         surrogate = xk.AdditiveSurrogate(centre + spread * ebm.intercept_, terms)
         notes = []
         pairs, possible = len(terms) - len(columns), len(columns) * (len(columns) - 1) // 2
@@ -125,26 +126,13 @@ def _column(column: pd.Series, axis: xk.Categories | None) -> Any:
 
 
 def _in_features(
-    terms: Sequence[xk.Term],
-    coded: pd.DataFrame,
-    X: pd.DataFrame,
-    categories: dict[xk.Name, xk.Categories],
-    factor: float,
-) -> tuple[xk.Term, ...]:
-    """Restate terms in the coded columns as terms in the features' own names and labels."""
-
-    @cache
-    def restated(axis: xk.Axis) -> tuple[xk.Axis, xk.Ints]:
-        name = X.columns[list(coded).index(axis.feature)]
-        if name not in categories:
-            own = replace(axis, feature=name, has_missing=X[name].hasnans)
-            return own, np.arange(own.size)
-        levels = categories[name]
-        labels = pd.Series([*levels.levels, None][: levels.size], dtype=object)
-        return levels, axis.basis(pd.Series(_column(labels, levels))).first
-
-    def term(old: xk.Term) -> xk.Term:
-        axes, places = zip(*map(restated, old.axes), strict=True)
-        return xk.Term(axes, factor * old.coefficients[np.ix_(*places)])
-
-    return tuple(map(term, terms))
+    axis: xk.Axis, X: pd.DataFrame, categories: dict[xk.Name, xk.Categories]
+) -> tuple[xk.Axis, xk.Floats]:
+    """Restate a coded column's axis in the feature's own name and labels."""
+    name = X.columns[int(str(axis.feature))]
+    if name not in categories:
+        own = replace(axis, feature=name, has_missing=X[name].hasnans)
+        return own, np.eye(own.size, axis.size)
+    levels = categories[name]
+    labels = pd.Series([*levels.levels, None][: levels.size], dtype=object)
+    return levels, axis.dense(pd.Series(_column(labels, levels)))

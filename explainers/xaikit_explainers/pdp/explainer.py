@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 import xaikit as xk
+from xaikit_explainers.averaging import FEWEST_DONORS, Averaging
+from xaikit_explainers.pdp.pairs import choose_pairs, friedman_h, surfaces
 
 _VALUES_PER_BATCH = 2**22
-_FEWEST_DONORS = 30
 
 
 @dataclass(frozen=True)
@@ -31,28 +32,33 @@ class PDP:
     budget : int
         Model rows per grid point, and per explained row. A larger background is sampled by weight,
         with standard errors. The tree route always takes the whole background.
+    pairs : int, "all" or sequence of pairs of names, optional
+        The pairs that get a surface and Friedman's H. A number takes every pair of so many of the
+        most important features. The statistics are in ``tables``, as ``"h"`` and ``"h_pairs"``.
     """
 
     grid_size: int = 100
     grid: Mapping[xk.Name, Sequence[Any]] = field(default_factory=dict)
     ice: int = 50
     budget: int = 20_000
+    pairs: int | str | Sequence[Sequence[xk.Name]] | None = None
     name: str = "pdp"
     first_choice: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         xk.require_count("grid_size", self.grid_size, least=2)
         xk.require_count("ice", self.ice, least=0)
-        xk.require_count("budget", self.budget, least=_FEWEST_DONORS)
+        xk.require_count("budget", self.budget, least=FEWEST_DONORS)
 
     def explain(self, problem: xk.Problem, rows: pd.DataFrame) -> xk.Explanation:
         """Trace every feature's curve, and read each row's attributions off it."""
         problem.schema.names(list(self.grid))
         engine = problem.engine
-        for_curves = _Dependence(problem, self.budget)
-        for_rows = _Dependence(problem, max(self.budget // len(problem.features), _FEWEST_DONORS))
+        for_curves = _Dependence(problem, self.budget, "pdp", size=1)
+        for_rows = _Dependence(problem, self.budget // len(problem.features), "pdp", size=1)
         explained = problem.rows(rows)
-        shown = explained.take(np.sort(problem.rng("ice").permutation(len(rows))[: self.ice]))
+        with_curves = np.sort(problem.rng("ice").permutation(len(rows))[: self.ice])
+        shown = explained.take(with_curves)
         grids = {n: problem.grid(n, self.grid.get(n, self.grid_size)) for n in problem.features}
         points = problem.grid_rows(grids)
         values, stderr = np.empty((2, *rows.shape))
@@ -64,11 +70,16 @@ class PDP:
             if len(shown):
                 curves = engine.profiles(shown, name, points)[:, : len(grid)]
                 ice[name] = pd.DataFrame(curves, shown.X.index, pd.Index(grid["value"]))
-        notes = [
-            f"{what} sample {len(part.donors):,} of {len(problem.background):,} background rows."
-            for part, what in ((for_curves, "Effects"), (for_rows, "Attributions"))
-            if part.donors is not None
-        ]
+        notes = for_curves.notes("Effects") + for_rows.notes("Attributions")
+        statistics: dict[str, pd.DataFrame] = {}
+        strengths = None
+        if self.pairs is not None:
+            sizes = np.average(np.abs(values), axis=0, weights=explained.weights)
+            pairs = choose_pairs(problem, self.pairs, sizes)
+            statistics, strengths, sampled = friedman_h(problem, explained, pairs, self.budget)
+            by_pair, also_sampled = surfaces(problem, pairs, self.budget)
+            tables |= by_pair
+            notes += sampled + also_sampled
         attributions = xk.Attributions(
             pd.DataFrame(values, rows.index, rows.columns),
             engine.base,
@@ -76,32 +87,27 @@ class PDP:
             additive=False,
         )
         return xk.Explanation(
-            attributions=attributions, effects=xk.Effects(tables, ice), notes=notes
+            attributions=attributions,
+            effects=xk.Effects(tables, ice, tuple(with_curves.tolist())),
+            interactions=strengths,
+            tables=statistics,
+            notes=notes,
         )
 
 
-class _Dependence:
-    """Partial dependence over the whole background if the budget allows, else over a sample."""
-
-    def __init__(self, problem: xk.Problem, budget: int) -> None:
-        self._engine = problem.engine
-        self.donors = None
-        if problem.engine.coalition_cost(size=1) > budget:
-            drawn = problem.background.draw(budget, problem.rng("pdp"))
-            self.donors = problem.background.take(drawn)
+class _Dependence(Averaging):
+    """One feature's partial dependence, with standard errors if the background is sampled."""
 
     def change(self, name: xk.Name, rows: xk.Sample) -> tuple[xk.Floats, xk.Floats]:
         """Return v({j}) − v(∅) at each row's value, with its standard error."""
         if self.donors is None:
-            exact = self._engine.partial_dependence(name, rows) - self._engine.base
+            exact = self.engine.partial_dependence(name, rows) - self.engine.base
             return exact, np.zeros(len(rows))
-        own = self._engine.predict(self.donors)[:, None]
+        own = self.engine.predict(self.donors)[:, None]
         codes = pd.factorize(rows.X[name], use_na_sentinel=False)[0]
         first = np.unique(codes, return_index=True)[1]
         parts = [
-            _mean_with_error(
-                self._engine.profiles(self.donors, name, rows.take(first[batch])) - own
-            )
+            _mean_with_error(self.engine.profiles(self.donors, name, rows.take(first[batch])) - own)
             for batch in xk.blocks(len(first), _VALUES_PER_BATCH // len(self.donors))
         ]
         change, error = np.concatenate(parts, axis=1)[:, codes]
@@ -111,12 +117,12 @@ class _Dependence:
         """Return a feature's table of effects. Its grid is in the first of the `points`."""
         shares = (grid["weight"] / grid["weight"].sum()).to_numpy()
         if self.donors is None:
-            curve = self._engine.partial_dependence(name, points)[: len(grid)]
+            curve = self.engine.partial_dependence(name, points)[: len(grid)]
             effect, error = curve - shares @ curve, np.zeros(len(grid))
         else:
-            curves = self._engine.profiles(self.donors, name, points)[:, : len(grid)]
+            curves = self.engine.profiles(self.donors, name, points)[:, : len(grid)]
             effect, error = _mean_with_error(curves - (curves @ shares)[:, None])
-            shortfall = self._engine.base - self._engine.predict(self.donors).mean()
+            shortfall = self.engine.base - self.engine.predict(self.donors).mean()
             curve = curves.mean(axis=0) + shortfall
         table = grid.assign(effect=effect, stderr=error, prediction=curve)
         return table[["value", "effect", "weight", "stderr", "prediction"]]

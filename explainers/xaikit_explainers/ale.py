@@ -1,0 +1,164 @@
+"""Accumulated local effects."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+import xaikit as xk
+
+
+@dataclass(frozen=True)
+class ALE:
+    """Accumulated local effects: how η changes as each row's value is nudged to its neighbours.
+
+    Unlike partial dependence, it asks the model only about rows close to real ones (Apley and Zhu,
+    arXiv 1612.08468). Unordered levels are lined up by how alike their rows are. A missing number
+    is compared, in the rows that have one, with the median. A row's attribution is the curve at its
+    own value; these do not add up unless the model is additive.
+
+    Parameters
+    ----------
+    grid_size : int
+        The most points for a numeric feature: see `xaikit.Problem.grid`.
+    max_rows : int
+        About the most background rows that a black box is asked about, per feature. A fuller step
+        is sampled by weight, with standard errors. Fast routes take every row.
+    """
+
+    grid_size: int = 100
+    max_rows: int = 50_000
+    name: str = "ale"
+
+    def __post_init__(self) -> None:
+        xk.require_count("grid_size", self.grid_size, least=2)
+        xk.require_count("max_rows", self.max_rows)
+
+    def explain(self, problem: xk.Problem, rows: pd.DataFrame) -> xk.Explanation:
+        """Trace every feature's curve, and read each row's attributions off it."""
+        tables, values, sampled = {}, {}, []
+        encoded = problem.schema.encode(problem.background.X)
+        for position, name in enumerate(xk.track(problem.features)):
+            feature, grid = problem.schema[name], problem.grid(name, self.grid_size)
+            points = feature.encode(grid["value"])
+            moves = _moves(feature, points, grid["weight"].to_numpy(), encoded, position)
+            most = (
+                max(self.max_rows // len(grid), 30) if problem.engine.route == "blackbox" else None
+            )
+            effect, stderr, is_sampled = _accumulate(problem, name, grid, moves, most)
+            tables[name] = grid.assign(effect=effect, stderr=stderr)[
+                ["value", "effect", "weight", "stderr"]
+            ]
+            values[name] = _read_off(feature.covering(rows[name]), points, effect, rows[name])
+            sampled += [name] * is_sampled
+        attributions = xk.Attributions(
+            pd.DataFrame(values, rows.index), problem.engine.base, additive=False
+        )
+        notes = [f"Samples the fuller steps of {len(sampled)} features."] if sampled else []
+        return xk.Explanation(attributions=attributions, effects=xk.Effects(tables), notes=notes)
+
+
+@dataclass(frozen=True)
+class _Moves:
+    """Steps between grid points, and the background rows that measure each."""
+
+    start: xk.Ints  # per step, a point that an earlier step has reached
+    end: xk.Ints
+    rows: xk.Ints
+    step: xk.Ints  # per entry of `rows`
+    holder: xk.Ints  # per point, a background row that has its value
+
+
+def _moves(
+    feature: xk.Feature, points: xk.Floats, mass: xk.Floats, encoded: xk.Floats, at: int
+) -> _Moves:
+    values = encoded[at]
+    place = pd.Index(points).get_indexer(pd.Index(values))
+    holder, everyone = np.zeros(len(points), np.intp), np.arange(len(values))
+    holder[place[place >= 0]] = everyone[place >= 0]
+    known = np.flatnonzero(~np.isnan(points))
+    if feature.levels is None:
+        step = np.searchsorted(points[known][1:-1], values)
+        rows = everyone if len(known) > 1 else everyone[np.isnan(values) & (len(known) > 0)]
+        start, end = known[:-1], known[1:]
+        if 0 < len(known) < len(points):
+            median = np.searchsorted(np.cumsum(mass[known]), mass[known].sum() / 2)
+            start, end = np.append(start, median), np.append(end, len(known))
+            step[np.isnan(values)] = len(start) - 1
+        return _Moves(start, end, rows, step[rows], holder)
+    is_ordered = feature.ordered_levels is not None
+    line = np.arange(len(points)) if is_ordered else _by_likeness(place, np.delete(encoded, at, 0))
+    # A level's rows measure both the step before it and the step after it.
+    rank = np.argsort(line)[place]
+    rows, step = np.tile(everyone, 2), np.concatenate([rank - 1, rank])
+    exists = (step >= 0) & (step < len(line) - 1)
+    return _Moves(line[:-1], line[1:], rows[exists], step[exists], holder)
+
+
+def _by_likeness(place: xk.Ints, others: xk.Floats) -> xk.Ints:
+    """Order levels along the first principal axis of their rows' mean ranks in other features."""
+    counts = np.bincount(place)
+    # A row of every level, and enough others to tell the means.
+    some = np.union1d(
+        np.unique(place, return_index=True)[1], np.arange(0, len(place), len(place) // 20_000 + 1)
+    )
+    means = (
+        pd.DataFrame(others[:, some].T)
+        .rank(pct=True)
+        .fillna(0)
+        .groupby(place[some])
+        .mean()
+        .to_numpy()
+    )
+    if means.size == 0:
+        return np.arange(len(counts))
+    centred = means - np.average(means, axis=0, weights=counts)
+    return np.argsort(centred @ np.linalg.svd(centred, full_matrices=False)[2][0], kind="stable")
+
+
+def _accumulate(
+    problem: xk.Problem, name: xk.Name, grid: pd.DataFrame, moves: _Moves, most: int | None
+) -> tuple[xk.Floats, xk.Floats, bool]:
+    """Return the centred curve, its standard errors, and whether any step was sampled."""
+    background, steps = problem.background, len(moves.start)
+    rows, step = moves.rows, moves.step
+    weights, is_sampled = background.weights[rows], np.zeros(steps, np.bool_)
+    if most is not None and (is_sampled := np.bincount(step, minlength=steps) > most).any():
+        rng, kept = problem.rng("ale", name), [np.flatnonzero(~is_sampled[step])]
+        for members in (np.flatnonzero(step == full) for full in np.flatnonzero(is_sampled)):
+            kept.append(rng.choice(members, most, p=weights[members] / weights[members].sum()))
+        chosen = np.concatenate(kept)
+        rows, step = rows[chosen], step[chosen]
+        weights = np.where(is_sampled[step], 1.0, weights[chosen])
+    if len(rows) == 0:
+        return np.zeros(len(grid)), np.zeros(len(grid)), False
+    moved = background.take(rows)
+    low, high = (
+        problem.engine.permuted(moved, [name], moves.holder[ends[step]])
+        for ends in (moves.start, moves.end)
+    )
+    total = np.maximum(np.bincount(step, weights, steps), 1e-300)
+    means = np.bincount(step, weights * (high - low), steps) / total
+    variances = (
+        is_sampled
+        * np.bincount(step, (high - low - means[step]) ** 2, steps)
+        / np.maximum(total, 1) ** 2
+    )
+
+    taken = np.zeros((len(grid), steps), np.bool_)  # the steps on the way to each point
+    for number, (start, end) in enumerate(zip(moves.start, moves.end, strict=True)):
+        taken[end] = taken[start]
+        taken[end, number] = True
+    centred = taken - np.average(taken, axis=0, weights=grid["weight"])
+    return centred @ means, np.sqrt(centred**2 @ variances), bool(is_sampled.any())
+
+
+def _read_off(
+    feature: xk.Feature, points: xk.Floats, effect: xk.Floats, column: pd.Series
+) -> xk.Floats:
+    """Interpolate the curve. A level, or a missing value, that the background lacks gets 0."""
+    values, known = feature.encode(column), ~np.isnan(points)
+    found = np.append(effect, 0.0)[pd.Index(points).get_indexer(pd.Index(values))]
+    if feature.levels is not None or not known.any():
+        return found
+    return np.where(np.isnan(values), found, np.interp(values, points[known], effect[known]))

@@ -1,0 +1,52 @@
+"""v(S) within a budget: over the whole background if that is affordable, else over a sample."""
+
+import numpy as np
+
+import xaikit as xk
+
+FEWEST_DONORS = 30
+_VALUES_PER_BATCH = 2**22
+
+
+class Averaging:
+    """Averages over at most `most` background rows, unless a fast route takes them all at once.
+
+    Parameters
+    ----------
+    size : int, optional
+        The most features in any coalition that will be asked about.
+
+    Attributes
+    ----------
+    donors : Sample or None
+        The rows drawn by weight; None if the whole background serves.
+    """
+
+    def __init__(
+        self, problem: xk.Problem, most: int, purpose: str, size: int | None = None
+    ) -> None:
+        self.engine, self._background = problem.engine, problem.background
+        self.is_shortcut = problem.engine.coalition_cost(size) == 1
+        self.donors = None
+        if problem.engine.coalition_cost(size) > (most := max(most, FEWEST_DONORS)):
+            self.donors = problem.background.take(
+                problem.background.draw(most, problem.rng(purpose))
+            )
+
+    def values(self, rows: xk.Sample, masks: xk.Bools) -> xk.Floats:
+        """Return v(S), of shape (rows, coalitions). Differences between coalitions share donors."""
+        if self.donors is None:
+            return self.engine.coalition_values(rows, masks)
+        batches = xk.blocks(len(rows), _VALUES_PER_BATCH // (len(masks) * len(self.donors)))
+        parts = (rows.take(np.arange(batch.start, batch.stop)) for batch in batches)
+        return np.concatenate(
+            [self.engine.mixed(p, self.donors, masks).mean(axis=2) for p in parts]
+        )
+
+    def notes(self, subject: str) -> list[str]:
+        """Say so if the background is sampled."""
+        if self.donors is None:
+            return []
+        return [
+            f"{subject} sample {len(self.donors):,} of {len(self._background):,} background rows."
+        ]

@@ -1,0 +1,117 @@
+"""Break-down: from the mean prediction to a row's, a feature at a time."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+import xaikit as xk
+from xaikit_explainers.averaging import Averaging
+
+_MASKS_PER_CALL = 2500
+
+
+@dataclass(frozen=True)
+class BreakDown:
+    """The change in the mean prediction as a row's features are fixed one after another.
+
+    With interactions the values depend on the order. ``attributions.spread`` is their standard
+    deviation over random orders, whose mean would be the Shapley values (Staniak and Biecek,
+    arXiv 1804.01955).
+
+    Parameters
+    ----------
+    order : "greedy" or sequence of names
+        ``"greedy"`` takes each row's features by the size of their effect alone, as DALEX does.
+        Features that a sequence leaves out follow it, in the problem's order.
+    orders : int
+        How many random orders give the spread; 0 for none.
+    budget : int
+        Model rows per explained row. A larger background is sampled, with standard errors.
+    """
+
+    order: str | Sequence[xk.Name] = "greedy"
+    orders: int = 20
+    budget: int = 20_000
+    name: str = "break_down"
+
+    def __post_init__(self) -> None:
+        xk.require_count("budget", self.budget)
+        if self.orders != 0:
+            xk.require_count("orders", self.orders, least=2)
+        if isinstance(self.order, str) and self.order != "greedy":
+            raise xk.InputError(
+                f"order must be 'greedy' or a list of features, not {self.order!r}."
+            )
+
+    def explain(self, problem: xk.Problem, rows: pd.DataFrame) -> xk.Explanation:
+        """Fix each row's features in turn."""
+        sample, count = problem.rows(rows), len(problem.features)
+        share = self.budget // (2 if self.orders else 1)
+        averaging = Averaging(problem, share // (2 * count), "break_down")
+        places = self._places(problem, sample, averaging)
+        values, stderr = _steps(averaging, sample, places)
+        notes, spread = averaging.notes("Steps"), None
+        if self.orders:
+            rough = Averaging(problem, share // (self.orders * count), "break_down")
+            rng = problem.rng("orders")
+            masks = _prefixes(rng.permuted(np.tile(np.arange(count), (self.orders, 1)), axis=1))
+            along = rough.values(sample, masks.reshape(-1, count)).reshape(
+                len(rows), self.orders, -1
+            )
+            joins = np.diff(masks.astype(np.float64), axis=1)
+            spread = np.einsum("ros,osf->rof", np.diff(along), joins).std(axis=1, ddof=1)
+            notes += rough.notes("Random orders")
+
+        def framed(table: xk.Floats | xk.Ints) -> pd.DataFrame:
+            return pd.DataFrame(table, rows.index, rows.columns)
+
+        attributions = xk.Attributions(
+            framed(values),
+            problem.engine.base,
+            stderr=framed(stderr),
+            additive=True,
+            spread=None if spread is None else framed(spread),
+            order=framed(places),
+        )
+        return xk.Explanation(attributions=attributions, notes=notes)
+
+    def _places(self, problem: xk.Problem, rows: xk.Sample, averaging: Averaging) -> xk.Ints:
+        """Return each feature's place in each row's order."""
+        count = len(problem.features)
+        if isinstance(self.order, str):
+            alone = averaging.values(rows, np.eye(count + 1, count, -1, dtype=np.bool_))
+            sizes = np.abs(alone[:, 1:] - alone[:, :1])
+            # Rounding error must not order features that have no effect alone.
+            sizes = np.round(sizes / np.maximum(sizes.max(axis=1, keepdims=True), 1e-300), 10)
+            return np.argsort(np.argsort(-sizes, axis=1, kind="stable"), axis=1)
+        order = list(dict.fromkeys([*problem.schema.names(list(self.order)), *problem.features]))
+        return np.tile([order.index(name) for name in problem.features], (len(rows), 1))
+
+
+def _prefixes(places: xk.Ints) -> xk.Bools:
+    """Return the coalitions along each order, from none to all: (orders, steps, features)."""
+    return places[:, None, :] < np.arange(places.shape[1] + 1)[:, None]
+
+
+def _steps(averaging: Averaging, rows: xk.Sample, places: xk.Ints) -> tuple[xk.Floats, xk.Floats]:
+    engine, count = averaging.engine, places.shape[1]
+    values, variance = np.zeros((2, *places.shape))
+    # A shortcut is cheap per coalition but dear per call, so it takes several rows' together.
+    together = _MASKS_PER_CALL // count if 2**count > _MASKS_PER_CALL else len(rows)
+    for batch in xk.track(xk.blocks(len(rows), together if averaging.is_shortcut else 1)):
+        part, own = rows.take(np.arange(batch.start, batch.stop)), places[batch]
+        masks, which = np.unique(_prefixes(own).reshape(-1, count), axis=0, return_inverse=True)
+        which = which.reshape(len(part), -1)
+        if averaging.donors is None:
+            along = np.take_along_axis(averaging.values(part, masks), which, axis=1)
+            values[batch] = np.take_along_axis(np.diff(along), own, axis=1)
+        else:
+            by_donor = np.diff(engine.mixed(part, averaging.donors, masks)[0, which[0]].T)[
+                :, own[0]
+            ]
+            values[batch], variance[batch] = xk.mean_adding_up(
+                by_donor, engine.predict(part)[0] - engine.base
+            )
+    return values, np.sqrt(variance)

@@ -1,0 +1,149 @@
+"""A weighted linear model around each row."""
+
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import xaikit as xk
+from xaikit_explainers.neighbours import Neighbourhood
+
+
+@dataclass(frozen=True)
+class LIME:
+    """A local linear surrogate, fitted to samples near each row.
+
+    A sample keeps about half of the row's features, and takes the rest from a background row. A
+    number enters as its value, and whether it is missing; a label as whether it is the row's. A
+    feature's attribution is its coefficient times the row's distance from the background's mean,
+    so for a linear model these are Shapley values (after Ribeiro et al., arXiv 1602.04938).
+
+    ``tables["slopes"]`` has the coefficients, and ``tables["local_fidelity"]`` each fit's weighted
+    ``r2`` and its ``error`` at the row itself.
+
+    Parameters
+    ----------
+    samples : int
+        Model rows per explained row.
+    width : float
+        The width of the kernel. A sample weighs exp(−d² / width²), where d² is the mean over the
+        features of the squared gap in rank, from 0 to 1, or of 1 for another label.
+    """
+
+    samples: int = 5000
+    width: float = 0.4
+    name: str = "lime"
+
+    def __post_init__(self) -> None:
+        xk.require_count("samples", self.samples)
+        if not (isinstance(self.width, Real) and self.width > 0):
+            raise xk.InputError(f"width must be a number above 0, not {self.width!r}.")
+
+    def explain(self, problem: xk.Problem, rows: pd.DataFrame) -> xk.Explanation:
+        """Fit a model around each row."""
+        if self.samples < (least := 10 * (len(problem.features) + 1)):
+            raise xk.InputError(
+                f"LIME needs at least {least:,} samples here, not {self.samples:,}."
+            )
+        sample, near = problem.rows(rows), Neighbourhood(problem, self.samples, "lime")
+        eta, space = problem.engine.predict(sample), _Space(problem, rows, near)
+        values, stderr, slopes = np.empty((3, *rows.shape))
+        fidelity = np.empty((len(rows), 2))
+        for row in xk.track(range(len(rows))):
+            design, from_mean, distance = space.around(row)
+            weights = np.exp((distance.min() - distance) / self.width**2)
+            coefficients, covariance, fidelity[row] = _fit(
+                design, near.predict(sample, row), weights
+            )
+            shares = space.owner * from_mean
+            values[row], slopes[row] = shares @ coefficients, coefficients[: rows.shape[1]]
+            stderr[row] = np.sqrt(np.maximum(((shares @ covariance) * shares).sum(axis=1), 0))
+        fidelity[:, 1] -= eta
+
+        def framed(table: xk.Floats) -> pd.DataFrame:
+            return pd.DataFrame(table, rows.index, rows.columns)
+
+        return xk.Explanation(
+            attributions=xk.Attributions(
+                framed(values), problem.engine.base, stderr=framed(stderr)
+            ),
+            tables={
+                "slopes": framed(slopes),
+                "local_fidelity": pd.DataFrame(fidelity, rows.index, ["r2", "error"]),
+            },
+        )
+
+
+class _Space:
+    """The features as regressors: one column each, and one more for each number that has gaps."""
+
+    def __init__(self, problem: xk.Problem, rows: pd.DataFrame, near: Neighbourhood) -> None:
+        schema, background = problem.schema.covering(rows), problem.background
+        everyone, ours, theirs = (schema.encode(X) for X in (background.X, rows, near.donors.X))
+        shares = background.weights / background.weights.sum()
+        self._is_label = np.array([feature.levels is not None for feature in schema.values()])
+        has_gaps = np.isnan(everyone).any(axis=1) | np.isnan(ours).any(axis=1)
+        self._gaps = np.flatnonzero(has_gaps & ~self._is_label)
+        self.owner = np.eye(len(schema))[:, np.r_[np.arange(len(schema)), self._gaps]]
+        self._kept = near.kept[:, self.owner.argmax(axis=0)]
+        columns: list[Any] = list(zip(everyone, ours, theirs, self._is_label, strict=True))
+        columns += [
+            (*(np.isnan(m[at]) * 1.0 for m in (everyone, ours, theirs)), False) for at in self._gaps
+        ]
+        parts = [_describe(*column, shares=shares) for column in columns]
+        self._ours, self._theirs, self._our_ranks, self._their_ranks, self._from_mean = (
+            np.column_stack(part) for part in zip(*parts, strict=True)
+        )
+        self._is_label = np.append(self._is_label, np.zeros(len(self._gaps), np.bool_))
+
+    def around(self, row: int) -> tuple[xk.Floats, xk.Floats, xk.Floats]:
+        """Return the samples less the row, the row less the mean, and the squared distances."""
+        gaps = np.where(self._kept, 0.0, self._theirs - self._ours[row])
+        apart = np.where(self._kept, 0.0, self._their_ranks - self._our_ranks[row])
+        gaps[:, self._is_label] = apart[:, self._is_label] = -1.0 * (gaps[:, self._is_label] != 0)
+        return gaps, self._from_mean[row], (apart**2).sum(axis=1) / len(self.owner)
+
+
+def _describe(
+    everyone: xk.Floats, ours: xk.Floats, theirs: xk.Floats, is_label: bool, *, shares: xk.Floats
+) -> tuple[Any, ...]:
+    """Return one column's values and ranks for the rows and the donors, and the rows' offsets."""
+    if is_label:
+        everyone, ours, theirs = (np.nan_to_num(codes + 1) for codes in (everyone, ours, theirs))
+        share = np.bincount(everyone.astype(np.intp), shares, int(ours.max()) + 1)
+        return ours, theirs, ours, theirs, 1 - share[ours.astype(np.intp)]
+    finite = np.isfinite(everyone)
+    known = everyone[finite] if finite.any() else np.zeros(1)
+    centre = np.average(known, weights=shares[finite]) if finite.any() else 0.0
+    everyone, ours, theirs = (
+        np.nan_to_num(values, True, centre, known.max(), known.min())
+        for values in (everyone, ours, theirs)
+    )
+    ordered = np.sort(theirs)
+    ranks = (np.searchsorted(ordered, values) / len(ordered) for values in (ours, theirs))
+    return ours, theirs, *ranks, ours - shares @ everyone
+
+
+def _fit(
+    design: xk.Floats, eta: xk.Floats, weights: xk.Floats
+) -> tuple[xk.Floats, xk.Floats, xk.Floats]:
+    """Return the slopes, their sandwich covariance, and the R² with the fit at the row."""
+    shares = weights / weights.sum()
+    centre, mean = shares @ design, shares @ eta
+    centred = design - centre
+    sizes = np.sqrt(shares @ centred**2)
+    sizes[sizes == 0] = 1
+    scaled = centred / sizes
+    solver = np.linalg.pinv((scaled.T * shares) @ scaled, 1e-12, hermitian=True) / sizes[:, None]
+    slopes = solver @ (scaled.T @ (shares * (eta - mean)))
+    residuals = eta - mean - centred @ slopes
+    influence = scaled * (shares * residuals)[:, None]
+    variation = shares @ (eta - mean) ** 2
+    r2 = 1 - shares @ residuals**2 / variation if np.ptp(eta) > 0 else np.nan
+    return (
+        slopes,
+        solver @ (influence.T @ influence) @ solver.T,
+        np.array([r2, mean - centre @ slopes]),
+    )

@@ -1,0 +1,94 @@
+"""MID as a scikit-learn regressor."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils import validation
+
+import xaikit as xk
+from xaikit_explainers.mid.explainer import MID
+
+_TARGET = "\0target"  # a name that no feature has
+
+
+class MIDRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+    """Main effects and pairs fitted to any target by least squares.
+
+    A DataFrame may hold categories and text, and any input may have missing values.
+
+    Parameters
+    ----------
+    interactions, knots, pair_knots, smoothing, basis, shrinkage, pair_shrinkage
+        See `MID`. None chooses a setting on validation rows. Knots lie at weighted quantiles.
+    link : str or Link
+        The scale on which the terms add up. The target must lie in its domain.
+    random_state : int
+        Decides the validation rows.
+
+    Attributes
+    ----------
+    surrogate_ : AdditiveSurrogate
+    settings_ : dict
+        The settings as resolved.
+    """
+
+    def __init__(
+        self,
+        interactions: Any = None,
+        knots: int | None = 25,
+        pair_knots: int | None = 5,
+        smoothing: float | None = 0.001,
+        basis: str = "linear",
+        shrinkage: float | None = None,
+        pair_shrinkage: float | None = None,
+        link: Any = "identity",
+        random_state: int = 0,
+    ) -> None:
+        self.interactions = interactions
+        self.knots = knots
+        self.pair_knots = pair_knots
+        self.smoothing = smoothing
+        self.basis = basis
+        self.shrinkage = shrinkage
+        self.pair_shrinkage = pair_shrinkage
+        self.link = link
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "MIDRegressor":
+        """Fit the terms, and return the estimator."""
+        target = validation.validate_data(self, y=y, y_numeric=True)
+        frame = self._frame(X, reset=True)
+        validation.check_consistent_length(frame, target)
+        weights = validation._check_sample_weight(sample_weight, target, ensure_non_negative=True)
+        settings = self.get_params(deep=False)
+        link, seed = settings.pop("link"), settings.pop("random_state")
+        data = frame.copy(deep=False)
+        data[_TARGET] = target
+        problem = xk.Problem(
+            xk.Predictions(_TARGET), data, weight=weights, link=link, seed=seed or 0
+        )
+        result = MID(**settings, weighted_knots=True).explain(problem, frame)
+        self.surrogate_ = replace(result.surrogate, link=problem.link.name)
+        self.settings_ = dict(result.settings)
+        return self
+
+    def predict(self, X: Any) -> xk.Floats:
+        """Return predictions on the scale of the target."""
+        validation.check_is_fitted(self)
+        return xk.as_link(self.link).inverse(self.surrogate_.predict(self._frame(X, reset=False)))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def _frame(self, X: Any, *, reset: bool) -> pd.DataFrame:
+        is_table = hasattr(X, "columns")
+        checked = validation.validate_data(
+            self, X, reset=reset, skip_check_array=is_table, ensure_all_finite="allow-nan"
+        )
+        frame = checked.to_pandas() if hasattr(checked, "to_pandas") else pd.DataFrame(checked)
+        return frame.set_axis(getattr(self, "feature_names_in_", np.arange(frame.shape[1])), axis=1)

@@ -1,0 +1,27 @@
+"""Samples near a row: some of its features kept, the others taken from a background row."""
+
+import numpy as np
+
+import xaikit as xk
+
+
+class Neighbourhood:
+    """The same donors and choices of features for every row, so that rows are treated alike.
+
+    Attributes
+    ----------
+    donors : Sample
+        Drawn by weight.
+    kept : numpy.ndarray of shape (samples, features)
+        Whether each sample keeps the row's own value: half of them do.
+    """
+
+    def __init__(self, problem: xk.Problem, samples: int, purpose: str) -> None:
+        rng, self._engine = problem.rng(purpose), problem.engine
+        self.donors = problem.background.take(problem.background.draw(samples, rng))
+        self.kept = rng.random((samples, len(problem.features))) < 0.5
+
+    def predict(self, rows: xk.Sample, position: int) -> xk.Floats:
+        """Return η for the samples near one of the rows."""
+        row = rows.take(np.array([position]))
+        return self._engine.mixed(row, self.donors, self.kept[None]).ravel()

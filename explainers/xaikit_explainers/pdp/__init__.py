@@ -1,0 +1,1 @@
+"""Partial dependence: curves, surfaces and Friedman's H."""

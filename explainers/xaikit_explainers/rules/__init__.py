@@ -1,0 +1,1 @@
+"""Rules drawn from the paths of trees."""

@@ -1,0 +1,40 @@
+"""What the EBM and the GAM share: their own terms, and the way back from coded columns."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import xaikit as xk
+
+
+def own_terms(problem: xk.Problem, package: str) -> xk.Explanation | None:
+    """Return the model's own terms, if it is one of this package's and adds up on the scale."""
+    terms = problem.engine.terms
+    if not xk.comes_from(problem.model, package) or terms is None or terms.surrogate is None:
+        return None
+    note = "Shows the model's own terms; nothing is fitted."
+    return xk.Explanation(surrogate=terms.surrogate, notes=[note])
+
+
+def category_axes(problem: xk.Problem, X: pd.DataFrame) -> dict[xk.Name, xk.Categories]:
+    """Return the axis of each labelled feature."""
+    features = (feature for feature in problem.schema.values() if feature.levels is not None)
+    return {feature.name: xk.Categories.of(feature, X[feature.name]) for feature in features}
+
+
+def fitted_terms(model: Any, coded: pd.DataFrame) -> xk.AdditiveSurrogate:
+    """Read a model that was fitted on coded columns, through its adapter."""
+    read = xk.adapter_for(model).adapt(model, coded).terms
+    assert read is not None
+    return read().scores[0]
+
+
+def restate(term: xk.Term, restated: Callable[[xk.Axis], tuple[xk.Axis, xk.Floats]]) -> xk.Term:
+    """Move a term onto new axes, each given with its coefficients as sums of the old ones."""
+    axes, matrices = zip(*map(restated, term.axes), strict=True)
+    coefficients = term.coefficients
+    for matrix in matrices:
+        coefficients = np.tensordot(coefficients, matrix, (0, 1))
+    return xk.Term(axes, coefficients)

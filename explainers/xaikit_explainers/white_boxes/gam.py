@@ -1,0 +1,140 @@
+"""pygam's generalised additive model, fitted to the model's predictions."""
+
+import contextlib
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import xaikit as xk
+from xaikit_explainers.white_boxes.coding import category_axes, fitted_terms, own_terms, restate
+
+_MOST_COEFFICIENTS = 3000
+_VALUES_IN_DESIGN = 10_000_000
+
+
+@dataclass(frozen=True)
+class GAM:
+    """A generalised additive model of smooth splines and factors, as a surrogate.
+
+    A model that is a pygam GAM shows its own terms instead, with their standard errors.
+
+    Parameters
+    ----------
+    splines : int
+        The most cubic splines in a numeric feature's effect.
+    smoothing : float
+        pygam's ``lam``. Predictions have no noise, so the default is small.
+    interactions : sequence of pairs of names
+        The pairs that get a tensor product.
+    max_rows : int, optional
+        The most rows to fit on. pygam holds its whole design, so by default that is kept to ten
+        million numbers.
+    """
+
+    splines: int = 20
+    smoothing: float = 0.01
+    interactions: Sequence[Sequence[xk.Name]] = ()
+    max_rows: int | None = None
+    name: str = "gam"
+
+    def __post_init__(self) -> None:
+        xk.require_count("splines", self.splines, least=4)
+        if self.max_rows is not None:
+            xk.require_count("max_rows", self.max_rows)
+        if not (isinstance(self.smoothing, Real) and 0 < self.smoothing < np.inf):
+            raise xk.InputError(f"smoothing must be a number above 0, not {self.smoothing!r}.")
+
+    def explain(self, problem: xk.Problem, rows: pd.DataFrame) -> xk.Explanation:
+        """Fit the surrogate to the model's predictions on the problem's data."""
+        if own := own_terms(problem, "pygam"):
+            return own
+        pygam = xk.require_package("pygam", "gam")
+        whole = problem.data.without_zero_weights()
+        pairs = problem.schema.pairs(self.interactions)
+        size = _Coding(problem, whole.X).size(self.splines, pairs)
+        if size > _MOST_COEFFICIENTS:
+            raise xk.InputError(
+                f"The GAM would have {size:,} coefficients, over its limit of "
+                f"{_MOST_COEFFICIENTS:,}; merge levels, use fewer pairs, or use MID."
+            )
+        data = whole.subsample(self.max_rows or _VALUES_IN_DESIGN // size, problem.rng("gam"))
+        coding = _Coding(problem, data.X)
+        terms = [coding.margin(pygam, at, self.splines, self.smoothing) for at in coding.frame]
+        for pair in pairs:
+            places = map(problem.features.index, pair)
+            terms.append(pygam.te(*(coding.margin(pygam, at, 6, self.smoothing) for at in places)))
+        eta, weights = problem.engine.predict(data), data.weights / data.weights.mean()
+        gam = pygam.LinearGAM(pygam.terms.TermList(*terms), max_iter=1)
+        # One step solves a linear model, but pygam prints that it did not converge.
+        with contextlib.redirect_stdout(io.StringIO()), np.errstate(all="ignore"):
+            gam.fit(coding.frame.to_numpy(), eta, weights)
+        notes = [f"Fits on {len(data):,} of the {len(whole):,} rows."] * (len(data) < len(whole))
+        return xk.Explanation(surrogate=coding.undo(fitted_terms(gam, coding.frame)), notes=notes)
+
+
+class _Coding:
+    """The features as pygam takes them: codes without gaps, and numbers without missing values.
+
+    A number's missing values are filled, and flagged in a further column.
+    """
+
+    def __init__(self, problem: xk.Problem, X: pd.DataFrame) -> None:
+        self._names, self._categories = problem.features, category_axes(problem, X)
+        columns, self._flagged, self._fills = [], [], {}
+        flags = []
+        for position, name in enumerate(self._names):
+            if axis := self._categories.get(name):
+                columns.append(pd.factorize(axis.basis(X[name]).first, sort=True)[0].astype(float))
+                continue
+            values = xk.as_numbers(X[name])
+            finite = values[np.isfinite(values)] if np.isfinite(values).any() else np.zeros(1)
+            self._fills[position] = fill = float(np.median(finite))
+            columns.append(np.nan_to_num(values, True, fill, finite.max(), finite.min()))
+            if np.isnan(values).any():
+                self._flagged.append(position)
+                flags.append(np.isnan(values).astype(float))
+        self.frame = pd.DataFrame(np.column_stack([*columns, *flags]))
+        self._X = X
+
+    def size(self, splines: int, pairs: Sequence[Sequence[xk.Name]]) -> int:
+        def width(name: xk.Name, most: int) -> int:
+            return self._categories[name].size if name in self._categories else most
+
+        mains = sum(width(name, splines) for name in self._names)
+        return mains + sum(width(one, 6) * width(other, 6) for one, other in pairs)
+
+    def margin(self, pygam: Any, column: Any, splines: int, smoothing: float) -> Any:
+        distinct = self.frame[column].nunique()
+        if column < len(self._names) and self._names[column] in self._categories:
+            return pygam.f(column, lam=smoothing)
+        if distinct <= 2:
+            return pygam.l(column, lam=1e-9)
+        count = min(splines, distinct + 2)
+        return pygam.s(column, n_splines=count, lam=smoothing)
+
+    def undo(self, fitted: xk.AdditiveSurrogate) -> xk.AdditiveSurrogate:
+        restated, count = cache(self._restated), len(self._names)
+        flags = fitted.components[count : count + len(self._flagged)]
+        others = (term for term in fitted.components if term not in flags)
+        terms = [restate(term, restated) for term in others]
+        for position, flag in zip(self._flagged, flags, strict=True):
+            coefficients = terms[position].coefficients.copy()
+            coefficients[-1] += flag.coefficients[0]
+            terms[position] = xk.Term(terms[position].axes, coefficients)
+        return xk.AdditiveSurrogate(fitted.intercept, tuple(terms))
+
+    def _restated(self, axis: xk.Axis) -> tuple[xk.Axis, xk.Floats]:
+        position = int(str(axis.feature))
+        name = self._names[position]
+        if levels := self._categories.get(name):
+            return levels, np.eye(levels.size)[:, np.unique(levels.basis(self._X[name]).first)]
+        has_missing = position in self._flagged
+        at_fill = axis.dense(pd.Series([self._fills[position]]))[: int(has_missing)]
+        own = replace(axis, feature=name, has_missing=has_missing)
+        return own, np.vstack([np.eye(axis.size), at_fill])

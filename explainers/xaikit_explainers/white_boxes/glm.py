@@ -1,0 +1,71 @@
+"""Fitting MID's terms to a target, by iteratively reweighted least squares."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+import xaikit as xk
+from xaikit_explainers.mid.design import Design
+from xaikit_explainers.mid.moments import accumulate
+from xaikit_explainers.mid.solve import Penalties, System
+from xaikit_explainers.mid.tuning import Rows
+
+_MOST_STEPS = 25
+_SETTLED = 1e-4  # the root mean square of a step, relative to the spread of the fit
+_POWERS = {"poisson": 1.0, "gamma": 2.0}
+
+
+@dataclass(frozen=True)
+class Family:
+    """A link, and the power of the mean that the variance follows; the logit has its own."""
+
+    link: xk.Link
+    power: float
+
+    @classmethod
+    def of(cls, problem: xk.Problem) -> "Family":
+        """Choose the family whose deviance is the problem's loss, or is nearest to it."""
+        name, _, setting = problem.loss.name.partition(":")
+        if problem.output is not None or name in ("log_loss", "brier", "auc"):
+            return cls(xk.as_link("logit"), 0.0)
+        power = float(setting) if name == "tweedie" else _POWERS.get(name, 0.0)
+        return cls(xk.as_link("log" if power or problem.link.name == "log" else "identity"), power)
+
+    def mean(self, sample: xk.Sample, scores: xk.Floats) -> xk.Floats:
+        """Return the predictions that scores stand for, with the rows' offset."""
+        shifted = scores if sample.offset is None else scores + sample.offset
+        return self.link.inverse(shifted if self.link.name == "identity" else shifted.clip(-30, 60))
+
+    def working_rows(self, sample: xk.Sample, scores: xk.Floats) -> Rows:
+        """Return the least-squares problem that approximates the deviance around these scores."""
+        assert sample.target is not None
+        mean = self.mean(sample, scores)
+        slope, variance = (
+            (mean if self.link.name == "log" else np.ones_like(mean)),
+            mean**self.power,
+        )
+        if self.link.name == "logit":
+            slope = variance = np.maximum(mean * (1 - mean), 1e-9)
+        weights = sample.weights * slope**2 / variance
+        return Rows(sample.X, scores + (sample.target - mean) / slope, weights / weights.mean())
+
+    def fit(
+        self, sample: xk.Sample, design: Design | None, penalties: Penalties, scores: xk.Floats
+    ) -> xk.AdditiveSurrogate:
+        """Fit the design's terms, or just an intercept, starting from these scores."""
+        for _ in range(_MOST_STEPS):
+            rows = self.working_rows(sample, scores)
+            intercept = float(np.average(rows.y, weights=rows.weights))
+            terms = []
+            if design is not None:
+                system = System(
+                    design, accumulate(design, rows.X, rows.y - intercept, rows.weights)
+                )
+                terms = system.solve(penalties, len(design.terms))
+            model = xk.AdditiveSurrogate(intercept, tuple(terms), self.link.name)
+            step = model.predict(sample.X) - scores
+            # A full step overshoots where a prediction is far too low.
+            scores = scores + (step if self.link.name == "identity" else step.clip(-2, 2))
+            if np.average(step**2, weights=rows.weights) <= _SETTLED**2 * max(scores.var(), 1e-4):
+                break
+        return model

@@ -1,0 +1,165 @@
+"""How many interactions are worth reading, and whether the black box is worth it."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+import xaikit as xk
+from xaikit_explainers.mid.design import Design
+from xaikit_explainers.mid.explainer import MID, Terms
+from xaikit_explainers.mid.screening import strongest_pairs
+from xaikit_explainers.mid.solve import Penalties
+from xaikit_explainers.mid.tuning import Rows, Search
+from xaikit_explainers.white_boxes.glm import Family
+
+_BLACK_BOX = "black box"
+# Just enough to keep a level without a single event finite.
+_PLAIN = Penalties(smoothing=0.0, shrinkage=0.01, pair_shrinkage=0.0)
+_SCREENING_KNOTS, _MOST_PAIR_CELLS = 5, 2000
+
+
+def ladder(problem: xk.Problem, pairs: int = 5) -> xk.Ladder:
+    """Fit ever richer white boxes to the target, and score them and the model on the test rows.
+
+    The rungs are a constant, a generalised linear model, a GAM, and that GAM with one pair after
+    another. Pairs are ranked, and smoothness is chosen, on the problem's data alone.
+
+    Parameters
+    ----------
+    problem : Problem
+        With a target and test rows.
+    pairs : int
+        How many pairs to add.
+
+    Returns
+    -------
+    Ladder
+    """
+    xk.require_count("pairs", pairs, least=0)
+    if problem.test is None or problem.held_out or problem.test.target is None:
+        raise xk.InputError(
+            "A ladder compares held-out losses; give the problem a target and test."
+        )
+    data, test, family = problem.data.without_zero_weights(), problem.test, Family.of(problem)
+    if data.offset is not None and family.link != problem.scale.model_link:
+        raise xk.InputError(
+            f"The offset is on the {problem.scale.model_link.name} link, but the loss calls for "
+            f"{family.link.name}; set a loss that suits the model."
+        )
+    models = dict(_climb(problem, data, family, pairs))
+    predictions = {name: family.mean(test, model.predict(test.X)) for name, model in models.items()}
+    predictions[_BLACK_BOX] = problem.engine.response(test)
+    losses = [
+        problem.loss(problem.test.target, found, test.weights) for found in predictions.values()
+    ]
+    rungs = pd.DataFrame(
+        [
+            [
+                figure
+                for part in (loss, below - loss, loss - losses[-1])
+                for figure in (part.mean, part.stderr)
+            ]
+            for loss, below in zip(losses, [losses[0], *losses], strict=False)
+        ],
+        list(predictions),
+        ["loss", "stderr", "gain", "gain_stderr", "behind", "behind_stderr"],
+    )
+    findings = _findings(rungs, dict(zip(predictions, losses, strict=True)))
+    return xk.Ladder(
+        rungs, models, _coefficients(models["linear"], data), problem.loss.label, findings
+    )
+
+
+def _climb(
+    problem: xk.Problem, data: xk.Sample, family: Family, pairs: int
+) -> Iterator[tuple[str, xk.AdditiveSurrogate]]:
+    assert data.target is not None
+    terms, rng = Terms(MID(), problem, data), problem.rng("ladder")
+    start = family.link(np.array([np.average(data.target, weights=data.weights)]))
+    if data.offset is not None:
+        start -= np.average(data.offset, weights=data.weights)
+    model = family.fit(data, None, _PLAIN, np.repeat(start, len(data)))
+    yield "constant", model
+
+    def refit(design: Design, penalties: Penalties) -> xk.AdditiveSurrogate:
+        return family.fit(data, design, penalties, model.predict(data.X))
+
+    def working_rows() -> Rows:
+        X, y, weights = family.working_rows(data, model.predict(data.X))
+        return Rows(X, y - np.average(y, weights=weights), weights)
+
+    model = refit(Design(terms.mains(2)), _PLAIN)
+    yield "linear", model
+
+    choice, design, _ = Search(working_rows(), terms.mains, lambda _: [], {}, noisy=True).run(rng)
+    model = refit(
+        design, choice.penalties._replace(shrinkage=max(choice.shrinkage, _PLAIN.shrinkage))
+    )
+    yield "GAM", model
+
+    scores = model.predict(data.X)
+    X, y, weights = family.working_rows(data, scores).take(order := rng.permutation(len(data)))
+    candidates = terms.pairs(_SCREENING_KNOTS)
+    ranked = strongest_pairs(candidates, X, y - scores[order], weights, _MOST_PAIR_CELLS)[:pairs]
+    places = [candidates.index(pair) for pair in ranked]
+    if not places:
+        return
+    given = choice._asdict() | {"pair_share": 1.0, "pair_knots": None, "pair_shrinkage": None}
+    choice, design, _ = Search(
+        working_rows(),
+        terms.mains,
+        lambda knots: [terms.pairs(knots)[place] for place in places],
+        {name: value for name, value in given.items() if value is not None},
+        noisy=True,
+    ).run(rng)
+    penalties = choice.penalties._replace(shrinkage=max(choice.shrinkage, _PLAIN.shrinkage))
+    for count in xk.track(range(len(design.terms) - len(places), len(design.terms))):
+        model = refit(Design(design.terms[: count + 1]), penalties)
+        yield "+ " + " × ".join(map(str, model.components[-1].features)), model
+
+
+def _coefficients(model: xk.AdditiveSurrogate, data: xk.Sample) -> pd.DataFrame:
+    rows = []
+    for term in model.components:
+        (axis,), values = term.axes, term.coefficients
+        mass = axis.mass(axis.basis(data.X[axis.feature]), data.weights)
+        if isinstance(axis, xk.Categories):
+            names = [*axis.levels, *["other"] * (len(axis.merged) > 0), "missing"]
+            base = int(mass.argmax())
+            rows += [
+                (axis.feature, f"{names[at]} against {names[base]}", values[at] - values[base])
+                for at in np.flatnonzero(mass)
+                if at != base
+            ]
+        elif isinstance(axis, xk.Linear):
+            rows.append((axis.feature, "per unit", (values[1] - values[0]) / np.ptp(axis.knots)))
+            if axis.has_missing:
+                at_mean = np.average(values[:2], weights=mass[:2])
+                rows.append((axis.feature, "missing against the mean", values[2] - at_mean))
+    table = pd.DataFrame(rows, columns=["feature", "change", "coefficient"])
+    if ratio := {"log": "relativity", "logit": "odds ratio"}.get(model.link):
+        table[ratio] = np.exp(table["coefficient"])
+    return table
+
+
+def _findings(rungs: pd.DataFrame, losses: dict[str, xk.Estimate]) -> tuple[str, ...]:
+    """Call a gain clear if it is more than 1.96 standard errors."""
+    added = rungs.iloc[3:-1]
+    clear = [name[2:] for name in added.index[added["gain"] > 1.96 * added["gain_stderr"]]]
+    sentences = []
+    if len(added):
+        which = f": {', '.join(clear)}" if clear else ""
+        sentences.append(f"{len(clear)} of the {len(added)} pairs clearly cut the loss{which}.")
+    best = str(rungs["loss"].iloc[:-1].idxmin())
+    name = f"the GAM with pairs up to {best[2:]}" if best[0] == "+" else f"the {best} model"
+    gap, total = losses[best] - losses[_BLACK_BOX], rungs["behind"].iloc[0]
+    size = f"{abs(gap.mean):.2g} ± {1.96 * gap.stderr:.2g}"
+    if gap.mean > 1.96 * gap.stderr:
+        kept = f", which has {1 - gap.mean / total:.0%} of its gain over a constant"
+        sentences.append(f"The black box clearly beats {name}{kept}: by {size}.")
+    elif gap.mean < -1.96 * gap.stderr:
+        sentences.append(f"The black box is clearly worse than {name}: by {size}.")
+    else:
+        sentences.append(f"The black box and {name} cannot be told apart: the gap is {size}.")
+    return tuple(sentences)
