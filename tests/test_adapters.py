@@ -230,7 +230,7 @@ def test_statsmodels_keeps_its_quantile_and_works_without_its_data():
     model = sm.GLM(TRAIN["amount"], X).fit()
     expected = model.predict()
     model.remove_data()
-    assert_allclose(xk.Problem(model, TRAIN).engine.predict(TRAIN), expected)
+    assert_allclose(xk.Problem(model, TRAIN[["age"]]).engine.predict(TRAIN), expected)
 
 
 def test_lightgbms_labels_stay_with_the_column_that_it_binned():

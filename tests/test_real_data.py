@@ -54,6 +54,14 @@ def test_mid_on_the_published_lightgbm(french, data_folder):
     assert importance.to_dict() == pytest.approx(midr["importance"], abs=1e-6)
 
 
+def test_mids_defaults_beat_the_published_fit(french):
+    model, train, test = french
+    assert (
+        xk.explain(xk.Problem(model, train, test=test, **ROLES), "mid").fidelity["r2"]["test"]
+        >= 0.95
+    )
+
+
 @pytest.mark.parametrize(
     ("file", "target", "output"), [("home-equity", "BAD", None), ("hpc-jobs", "class", "VF")]
 )

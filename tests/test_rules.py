@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -24,7 +26,7 @@ def test_planted_rules_are_found_in_the_users_own_words(kind):
     rows = test[risky(test) == 5].head(1)
     result = xk.explain(problem, "rules", rows)
     local = result.rules[result.rules["scope"] == "local"].iloc[0]
-    assert {"age ≤ 30", "region is east"} <= set(local["rule"].split(" and "))
+    assert {"age ≤ 30", "region is “east”"} <= set(local["rule"].split(" and "))
     assert (local["row"], local["prediction"], local["precision"]) == (rows.index[0], 5, 1)
     assert local["fidelity"] > 0.95
     assert result.fidelity["r2"]["test"] > 0.97
@@ -43,6 +45,13 @@ def test_the_lists_figures_follow_from_its_words():
         assert rule.coverage == pytest.approx(met["w"].sum() / data["w"].sum())
         assert rule.prediction == pytest.approx(np.average(eta, weights=met["w"]))
         assert rule.error**2 == pytest.approx(np.cov(eta, aweights=met["w"], ddof=0))
+
+
+@pytest.mark.parametrize("name", ["lightgbm poisson", "ebm poisson"])
+def test_sets_of_labels_and_gaps_are_put_in_words(name):
+    text = " ".join(xk.explain(zoo.case(name).problem(), Rules(local=30), zoo.TEST).rules["rule"])
+    assert re.search(r"region is (not )?(one of \{)?“(west|Île|east|north)", text)
+    assert "missing" in text
 
 
 def test_a_constant_model_has_one_rule():

@@ -47,8 +47,7 @@ class StatsmodelsAdapter:
             trained_on = list(getattr(data, "frame", columns))
             terms = formula_variables(spec, trained_on)
             return [name for name in trained_on if any(name in term for term in terms)]
-        # Removing a result's data may take the names along, but not from its parameters.
-        stored = data.xnames or list(getattr(model.params, "index", []))
+        stored = data.xnames or []  # removing a result's data removes the names too
         names = [name for at, name in enumerate(stored) if at not in _constants(data)]
         is_unnamed = all(re.fullmatch(r"x\d+", str(name)) and name not in columns for name in names)
         return None if is_unnamed else names[: _width(model) - len(_constants(data))]

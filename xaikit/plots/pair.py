@@ -164,8 +164,13 @@ def surface(
     ax.plot_surface(
         *np.meshgrid(across.x, up.x), values, rstride=1, cstride=1, rasterized=True, **colours
     )
-    across.label(ax.xaxis)
-    up.label(ax.yaxis)
+    for side, axis, alignment in ((across, ax.xaxis, "right"), (up, ax.yaxis, "left")):
+        side.label(axis)
+        if side.is_labelled:  # the labels speak for themselves, and would run into the name
+            axis.set_label_text("")
+            axis.set_tick_params(pad=-3)
+            for label in axis.get_ticklabels():
+                label.set_horizontalalignment(alignment)
     ax.tick_params(axis="z", labelsize="small")
     ax.set_box_aspect(None, zoom=0.88)
     ax.set_title(

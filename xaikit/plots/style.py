@@ -13,7 +13,7 @@ from xaikit.data.frames import as_numbers
 from xaikit.results.explanation import Explanation
 
 # Okabe and Ito's palette, which people with colour blindness can tell apart.
-_COLOURS = ("#0072B2", "#009E73", "#D55E00", "#222222", "#CC79A7", "#E69F00", "#56B4E9", "#8C6D31")
+_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#222222", "#CC79A7", "#E69F00", "#56B4E9", "#8C6D31")
 _MARKERS = "osD^vPX<>"
 BLUE, RED, GREY, PALE, INK = "#0072B2", "#D55E00", "#8A8F98", "#DFE2E7", "#222222"
 LOW_TO_HIGH = LinearSegmentedColormap.from_list(

@@ -25,7 +25,7 @@ class Ladder(Result):
     models : mapping
         Each rung but the last, as an `AdditiveSurrogate` fitted to the target.
     coefficients : pandas.DataFrame
-        The linear model's, per unit of a number or against a category's heaviest level. On a log
+        The linear model's, per step of a number or against a category's heaviest level. On a log
         or logit link they are also given as a ``relativity`` or an ``odds ratio``.
     loss : str
     findings : tuple of str

@@ -27,7 +27,6 @@ _MOST_ROWS = 100_000
 _MOST_PRODUCTS = 1.5e9  # per pass over the rows
 _MOST_MAIN_COEFFICIENTS = 4000
 _MOST_PAIR_COEFFICIENTS = 2000
-_WORTHWHILE = 0.997  # a step must cut the error to this share of what it was
 _EXACT = 1e-11  # of η's variance
 
 
@@ -68,10 +67,9 @@ class Search:
         The main effects, and the candidate pairs, with a number of knots.
     given : mapping
         The settings that are not open. Pairs are screened unless ``pair_share`` is among them.
-    noisy : bool
-        Whether the rows hold a target. Most of its error is then beyond any model, so even a tiny
-        share of it is worth a step.
     """
+
+    _worthwhile = 0.997  # a step must cut the error to this share of what it was
 
     def __init__(
         self,
@@ -79,9 +77,7 @@ class Search:
         mains: Callable[[int], list[tuple[xk.Axis]]],
         pairs: Callable[[int], list[Pair]],
         given: Mapping[str, Any],
-        noisy: bool = False,
     ) -> None:
-        self._worthwhile = 1 - 1e-5 if noisy else _WORTHWHILE
         self._rows, self._mains, self._pairs, self._given = rows, mains, pairs, given
         self._errors: dict[Choice, float] = {}
         self._ranked: dict[int, list[Pair]] = {}
@@ -101,7 +97,8 @@ class Search:
         entries = 2 * self._rows.X.shape[1] + 100
         count = int(np.clip(_MOST_PRODUCTS / entries**2, 10_000, _MOST_ROWS))
         order = rng.permutation(len(self._rows.y))[:count]
-        self._validation, self._fit = map(self._rows.take, np.split(order, [len(order) // 5]))
+        self._split = np.split(order, [len(order) // 5])
+        self._validation, self._fit = map(self._rows.take, self._split)
         self._variance = np.average(self._fit.y**2, weights=self._fit.weights)
 
         best = choice._replace(pair_share=0.0)
@@ -166,12 +163,15 @@ class Search:
 
     def _error(self, choice: Choice) -> float:
         if choice not in self._errors:
-            pair_knots = choice.pair_knots if choice.pair_share else None
-            system, validation = self._systems(choice.knots, pair_knots)
-            terms = system.solve(choice.penalties, len(self._design(choice).terms))
-            coefficients = np.concatenate([[], *(term.coefficients.ravel() for term in terms)])
-            self._errors[choice] = validation.squared_error(system.intercept, coefficients)
+            self._errors[choice] = self._validate(choice)
         return self._errors[choice]
+
+    def _validate(self, choice: Choice) -> float:
+        pair_knots = choice.pair_knots if choice.pair_share else None
+        system, validation = self._systems(choice.knots, pair_knots)
+        terms = system.solve(choice.penalties, len(self._design(choice).terms))
+        coefficients = np.concatenate([[], *(term.coefficients.ravel() for term in terms)])
+        return validation.squared_error(system.intercept, coefficients)
 
     def _system(self, knots: int, pair_knots: int | None) -> tuple[System, Moments]:
         pairs = [] if pair_knots is None else self._ranked_pairs(pair_knots)

@@ -42,7 +42,7 @@ class Cells:
         """Put a set of cells in words."""
         name, count = self.feature.name, self.values.count()
         inside = np.flatnonzero(allowed[:count])
-        has_gaps = count < len(self.values)
+        has_gaps = bool(count < len(self.values))
         takes_missing = has_gaps and allowed[count]
         if len(inside) in (0, count):
             return f"{name} is {'not missing' if len(inside) else 'missing'}"
@@ -51,7 +51,7 @@ class Cells:
         elif len(inside) > count / 2:
             outside = [
                 *self.values[:count][~allowed[:count]],
-                *["missing"] * (has_gaps and not takes_missing),
+                *[None] * (has_gaps and not takes_missing),
             ]
             return f"{name} is not {_either(outside)}"
         else:
@@ -70,7 +70,8 @@ def _number(value: object) -> str:
 
 
 def _either(labels: list[object]) -> str:
-    return str(labels[0]) if len(labels) == 1 else f"one of {{{', '.join(map(str, labels))}}}"
+    quoted = ["missing" if label is None else f"“{label}”" for label in labels]
+    return quoted[0] if len(quoted) == 1 else f"one of {{{', '.join(quoted)}}}"
 
 
 class Space:

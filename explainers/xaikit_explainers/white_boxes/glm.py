@@ -1,6 +1,7 @@
 """Fitting MID's terms to a target, by iteratively reweighted least squares."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -8,7 +9,7 @@ import xaikit as xk
 from xaikit_explainers.mid.design import Design
 from xaikit_explainers.mid.moments import accumulate
 from xaikit_explainers.mid.solve import Penalties, System
-from xaikit_explainers.mid.tuning import Rows
+from xaikit_explainers.mid.tuning import Choice, Rows, Search
 
 _MOST_STEPS = 25
 _SETTLED = 1e-4  # the root mean square of a step, relative to the spread of the fit
@@ -50,10 +51,15 @@ class Family:
         return Rows(sample.X, scores + (sample.target - mean) / slope, weights / weights.mean())
 
     def fit(
-        self, sample: xk.Sample, design: Design | None, penalties: Penalties, scores: xk.Floats
+        self,
+        sample: xk.Sample,
+        design: Design | None,
+        penalties: Penalties,
+        scores: xk.Floats,
+        steps: int = _MOST_STEPS,
     ) -> xk.AdditiveSurrogate:
         """Fit the design's terms, or just an intercept, starting from these scores."""
-        for _ in range(_MOST_STEPS):
+        for _ in range(steps):
             rows = self.working_rows(sample, scores)
             intercept = float(np.average(rows.y, weights=rows.weights))
             terms = []
@@ -69,3 +75,29 @@ class Family:
             if np.average(step**2, weights=rows.weights) <= _SETTLED**2 * max(scores.var(), 1e-4):
                 break
         return model
+
+
+def finite(penalties: Penalties) -> Penalties:
+    """Shrink at least enough to keep a level without a single event finite."""
+    return penalties._replace(shrinkage=max(penalties.shrinkage, 0.01))
+
+
+class TargetSearch(Search):
+    """Chooses settings by the loss of a fit to the target, started from the given scores."""
+
+    # Most of a target's loss is beyond any model, so even a tiny share of it is worth a step.
+    _worthwhile = 1 - 1e-5
+
+    def __init__(
+        self, family: Family, loss: xk.Loss, data: xk.Sample, scores: xk.Floats, *terms: Any
+    ) -> None:
+        super().__init__(family.working_rows(data, scores), *terms)
+        self._family, self._loss, self._data, self._scores = family, loss, data, scores
+
+    def _validate(self, choice: Choice) -> float:
+        held_out, rest = map(self._data.take, self._split)
+        start, design = self._scores[self._split[1]], self._design(choice)
+        model = self._family.fit(rest, design, finite(choice.penalties), start, steps=4)
+        assert held_out.target is not None
+        predicted = self._family.mean(held_out, model.predict(held_out.X))
+        return self._loss(held_out.target, predicted, held_out.weights).mean

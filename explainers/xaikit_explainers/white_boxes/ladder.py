@@ -1,6 +1,6 @@
 """How many interactions are worth reading, and whether the black box is worth it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import pandas as pd
@@ -8,14 +8,13 @@ import pandas as pd
 import xaikit as xk
 from xaikit_explainers.mid.design import Design
 from xaikit_explainers.mid.explainer import MID, Terms
-from xaikit_explainers.mid.screening import strongest_pairs
+from xaikit_explainers.mid.screening import Pair, strongest_pairs
 from xaikit_explainers.mid.solve import Penalties
-from xaikit_explainers.mid.tuning import Rows, Search
-from xaikit_explainers.white_boxes.glm import Family
+from xaikit_explainers.mid.tuning import Choice
+from xaikit_explainers.white_boxes.glm import Family, TargetSearch, finite
 
 _BLACK_BOX = "black box"
-# Just enough to keep a level without a single event finite.
-_PLAIN = Penalties(smoothing=0.0, shrinkage=0.01, pair_shrinkage=0.0)
+_PLAIN = finite(Penalties(0.0, 0.0, 0.0))
 _SCREENING_KNOTS, _MOST_PAIR_CELLS = 5, 2000
 
 
@@ -85,17 +84,16 @@ def _climb(
     def refit(design: Design, penalties: Penalties) -> xk.AdditiveSurrogate:
         return family.fit(data, design, penalties, model.predict(data.X))
 
-    def working_rows() -> Rows:
-        X, y, weights = family.working_rows(data, model.predict(data.X))
-        return Rows(X, y - np.average(y, weights=weights), weights)
+    def tune(pairs: Callable[[int], list[Pair]], given: dict[str, float]) -> tuple[Choice, Design]:
+        search = TargetSearch(family, problem.loss, data, linear, terms.mains, pairs, given)
+        return search.run(problem.rng("ladder"))[:2]
 
     model = refit(Design(terms.mains(2)), _PLAIN)
     yield "linear", model
 
-    choice, design, _ = Search(working_rows(), terms.mains, lambda _: [], {}, noisy=True).run(rng)
-    model = refit(
-        design, choice.penalties._replace(shrinkage=max(choice.shrinkage, _PLAIN.shrinkage))
-    )
+    linear = model.predict(data.X)
+    choice, design = tune(lambda _: [], {})
+    model = refit(design, finite(choice.penalties))
     yield "GAM", model
 
     scores = model.predict(data.X)
@@ -105,17 +103,12 @@ def _climb(
     places = [candidates.index(pair) for pair in ranked]
     if not places:
         return
-    given = choice._asdict() | {"pair_share": 1.0, "pair_knots": None, "pair_shrinkage": None}
-    choice, design, _ = Search(
-        working_rows(),
-        terms.mains,
-        lambda knots: [terms.pairs(knots)[place] for place in places],
-        {name: value for name, value in given.items() if value is not None},
-        noisy=True,
-    ).run(rng)
-    penalties = choice.penalties._replace(shrinkage=max(choice.shrinkage, _PLAIN.shrinkage))
+    given = {name: getattr(choice, name) for name in ("knots", "smoothing", "shrinkage")}
+    choice, design = tune(
+        lambda knots: [terms.pairs(knots)[at] for at in places], given | {"pair_share": 1.0}
+    )
     for count in xk.track(range(len(design.terms) - len(places), len(design.terms))):
-        model = refit(Design(design.terms[: count + 1]), penalties)
+        model = refit(Design(design.terms[: count + 1]), finite(choice.penalties))
         yield "+ " + " × ".join(map(str, model.components[-1].features)), model
 
 
@@ -133,7 +126,11 @@ def _coefficients(model: xk.AdditiveSurrogate, data: xk.Sample) -> pd.DataFrame:
                 if at != base
             ]
         elif isinstance(axis, xk.Linear):
-            rows.append((axis.feature, "per unit", (values[1] - values[0]) / np.ptp(axis.knots)))
+            # Per unit, the ratio for an amount of money would read as 1.000.
+            span = np.ptp(axis.knots)
+            unit = 10.0 ** max(np.floor(np.log10(span)) - 1, 0) if span >= 1000 else 1
+            change = "per unit" if unit == 1 else f"per {unit:,.0f}"
+            rows.append((axis.feature, change, unit * (values[1] - values[0]) / span))
             if axis.has_missing:
                 at_mean = np.average(values[:2], weights=mass[:2])
                 rows.append((axis.feature, "missing against the mean", values[2] - at_mean))
@@ -156,10 +153,12 @@ def _findings(rungs: pd.DataFrame, losses: dict[str, xk.Estimate]) -> tuple[str,
     gap, total = losses[best] - losses[_BLACK_BOX], rungs["behind"].iloc[0]
     size = f"{abs(gap.mean):.2g} ± {1.96 * gap.stderr:.2g}"
     if gap.mean > 1.96 * gap.stderr:
-        kept = f", which has {1 - gap.mean / total:.0%} of its gain over a constant"
-        sentences.append(f"The black box clearly beats {name}{kept}: by {size}.")
+        sentences.append(f"The black box clearly beats {name}, by {size}.")
+        sentences.append(
+            f"That white box has {1 - gap.mean / total:.0%} of its gain over a constant."
+        )
     elif gap.mean < -1.96 * gap.stderr:
-        sentences.append(f"The black box is clearly worse than {name}: by {size}.")
+        sentences.append(f"The black box is clearly worse than {name}, by {size}.")
     else:
         sentences.append(f"The black box and {name} cannot be told apart: the gap is {size}.")
     return tuple(sentences)
