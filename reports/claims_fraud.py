@@ -60,7 +60,8 @@ page.findings(
     [
         f"The test AUC is {1 - overall['permutation'].importances.baseline:.3f}.",
         overall.findings[0],
-        f"Of the claims with no age, the most suspect scores {local.context.prediction.item():.2f}. "
+        f"Of the claims with no age, the most suspect scores "
+        f"{local.context.prediction.item():.2f}. "
         f"{leading[0]} adds {part.values[leading[0]].item():.3f}, give or take "
         f"{part.spread[leading[0]].item():.3f} from forest to forest.",
     ]

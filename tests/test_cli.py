@@ -52,6 +52,16 @@ def test_the_demo_finds_its_planted_interaction(run, tmp_path):
     assert (tmp_path / "review.html").exists()
 
 
+def test_study(run, tmp_path):
+    status, printed, _ = run(
+        "study --explainers shapley,pdp --problems additive --seeds 1 --rows 5 --jobs 1 "
+        "--csv t.csv -o p.html"
+    )
+    assert (status, "additive" in printed) == (0, True)
+    assert len((tmp_path / "t.csv").read_text("utf-8").splitlines()) == 7
+    assert "Error against cost" in (tmp_path / "p.html").read_text("utf-8")
+
+
 def test_list(run):
     status, printed, _ = run("list")
     assert status == 0

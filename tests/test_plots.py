@@ -16,6 +16,7 @@ CHARTS = {
     "importances": lambda study, ax: study.plot.importances(ax=ax),
     "effects": lambda study, ax: study.plot.effects("annual km", ax=ax),
     "agreement": lambda study, ax: study.plot.agreement(ax=ax),
+    "gap": lambda study, ax: study.disagreement("mid", "pdp").plot(ax=ax),
     "bars": lambda study, ax: study["permutation"].plot.importances(ax=ax),
     "ice": lambda study, ax: study["pdp"].plot.ice("region", colour="age", ax=ax),
     "profile": lambda study, ax: study["mid"].plot.profile("annual km", 2, ax=ax),

@@ -3,6 +3,10 @@ from .aliases import Bools as Bools
 from .aliases import Floats as Floats
 from .aliases import Ints as Ints
 from .aliases import Name as Name
+from .comparison.detail import AgreementDetail as AgreementDetail
+from .comparison.disagreement import Disagreement as Disagreement
+from .comparison.models import compare_models as compare_models
+from .comparison.models import difference as difference
 from .comparison.run import compare as compare
 from .comparison.study import Comparison as Comparison
 from .compiled import blocks as blocks
@@ -39,9 +43,11 @@ from .errors import ModelError as ModelError
 from .errors import NotApplicable as NotApplicable
 from .errors import XaikitError as XaikitError
 from .errors import require_count as require_count
+from .explaining.averaging import Averaging as Averaging
 from .explaining.checks import ExplainerError as ExplainerError
 from .explaining.editing import Edited as Edited
 from .explaining.editing import edit as edit
+from .explaining.imported import Imported as Imported
 from .explaining.protocol import Explainer as Explainer
 from .explaining.run import explain as explain
 from .metrics.losses import LOG_LOSS_EPSILON as LOG_LOSS_EPSILON
@@ -52,6 +58,8 @@ from .plugins import require_package as require_package
 from .problem.problem import Problem as Problem
 from .progress import track as track
 from .report.document import Document as Document
+from .report.trials import add_trials as add_trials
+from .results.evidence import Evidence as Evidence
 from .results.explanation import Explanation as Explanation
 from .results.game import Game as Game
 from .results.ladder import Ladder as Ladder
@@ -61,6 +69,10 @@ from .results.parts import Importances as Importances
 from .results.records import Context as Context
 from .results.records import Cost as Cost
 from .results.records import Provenance as Provenance
+from .results.trials import Trials as Trials
+from .studies.run import run_study as run_study
+from .studies.truth import SIMULATED as SIMULATED
+from .studies.truth import KnownProblem as KnownProblem
 from .surrogate.additive import AdditiveSurrogate as AdditiveSurrogate
 from .surrogate.additive import Surrogate as Surrogate
 from .surrogate.additive import Term as Term

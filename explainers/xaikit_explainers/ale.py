@@ -55,7 +55,9 @@ class ALE:
             pd.DataFrame(values, rows.index), problem.engine.base, additive=False
         )
         notes = [f"Samples the fuller steps of {len(sampled)} features."] if sampled else []
-        return xk.Explanation(attributions=attributions, effects=xk.Effects(tables), notes=notes)
+        return xk.Explanation(
+            attributions=attributions, effects=xk.Effects(tables), probes="data", notes=notes
+        )
 
 
 @dataclass(frozen=True)

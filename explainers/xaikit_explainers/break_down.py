@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 import xaikit as xk
-from xaikit_explainers.averaging import Averaging
 
 _MASKS_PER_CALL = 2500
 
@@ -49,12 +48,12 @@ class BreakDown:
         """Fix each row's features in turn."""
         sample, count = problem.rows(rows), len(problem.features)
         share = self.budget // (2 if self.orders else 1)
-        averaging = Averaging(problem, share // (2 * count), "break_down")
+        averaging = xk.Averaging(problem, share // (2 * count), "break_down")
         places = self._places(problem, sample, averaging)
         values, stderr = _steps(averaging, sample, places)
         notes, spread = averaging.notes("Steps"), None
         if self.orders:
-            rough = Averaging(problem, share // (self.orders * count), "break_down")
+            rough = xk.Averaging(problem, share // (self.orders * count), "break_down")
             rng = problem.rng("orders")
             masks = _prefixes(rng.permuted(np.tile(np.arange(count), (self.orders, 1)), axis=1))
             along = rough.values(sample, masks.reshape(-1, count)).reshape(
@@ -77,7 +76,7 @@ class BreakDown:
         )
         return xk.Explanation(attributions=attributions, notes=notes)
 
-    def _places(self, problem: xk.Problem, rows: xk.Sample, averaging: Averaging) -> xk.Ints:
+    def _places(self, problem: xk.Problem, rows: xk.Sample, averaging: xk.Averaging) -> xk.Ints:
         """Return each feature's place in each row's order."""
         count = len(problem.features)
         if isinstance(self.order, str):
@@ -95,7 +94,9 @@ def _prefixes(places: xk.Ints) -> xk.Bools:
     return places[:, None, :] < np.arange(places.shape[1] + 1)[:, None]
 
 
-def _steps(averaging: Averaging, rows: xk.Sample, places: xk.Ints) -> tuple[xk.Floats, xk.Floats]:
+def _steps(
+    averaging: xk.Averaging, rows: xk.Sample, places: xk.Ints
+) -> tuple[xk.Floats, xk.Floats]:
     engine, count = averaging.engine, places.shape[1]
     values, variance = np.zeros((2, *places.shape))
     # A shortcut is cheap per coalition but dear per call, so it takes several rows' together.

@@ -21,6 +21,7 @@ class TreeContributions:
 
     name: str = "tree_contributions"
     first_choice: ClassVar[bool] = True
+    is_random: ClassVar[bool] = False
 
     def explain(self, problem: xk.Problem, rows: pd.DataFrame) -> xk.Explanation:
         """Follow each row down the trees."""

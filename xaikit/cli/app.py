@@ -172,6 +172,67 @@ def demo(
     raise typer.Exit(job.run(problem))
 
 
+@app.command()
+def study(
+    explainers: Annotated[
+        str | None, _option("The methods, such as shapley,pdp. Default: eight.", "NAMES")
+    ] = None,
+    problems: Annotated[
+        str | None, _option("Such as additive,three-way. Default: all.", "NAMES")
+    ] = None,
+    seeds: Annotated[int, _option("How many seeds. Default: 3.", "N")] = 3,
+    budgets: Annotated[
+        str, _option("Model rows per explained row. Default: 500,2000,8000.", "N,N")
+    ] = "500,2000,8000",
+    rows: Annotated[int, _option("How many rows each run explains. Default: 50.", "N")] = 50,
+    jobs: Annotated[
+        int, _option("How many processes; -1, the default, for one per core.", "N")
+    ] = -1,
+    folder: Annotated[
+        Path | None, _option("Keep finished runs here, and resume from them.", "FOLDER")
+    ] = None,
+    csv: Annotated[Path | None, _option("Write a row for each run.", "FILE")] = None,
+    page: Annotated[
+        Path | None, _option("Write the tables and charts as a page.", "FILE", "-o", "--html")
+    ] = None,
+    quiet: Quiet = False,
+) -> None:
+    """Score methods on simulated problems whose true explanations are known."""
+    from xaikit.data.files import require_writable, write_text
+    from xaikit.report.document import Document
+    from xaikit.report.trials import add_trials
+    from xaikit.studies.run import run_study
+
+    if not all(budget.isdecimal() for budget in _names(budgets) or []):
+        raise InputError(f"--budgets takes whole numbers such as 500,2000, not {budgets!r}.")
+    for path in filter(None, (csv, page)):
+        require_writable(path)
+    sizes = [int(budget) for budget in _names(budgets) or []]
+    trials = run_study(
+        _names(explainers),
+        _names(problems),
+        seeds=seeds,
+        budgets=sizes,
+        rows=rows,
+        n_jobs=jobs or 1,
+        folder=folder,
+        progress=not quiet,
+    )
+    if csv is not None:
+        write_text(csv, trials.table.to_csv(index=False))
+    if page is not None:
+        document = Document("Explainers against known truth, on simulated problems")
+        add_trials(document, trials)
+        document.save(page)
+    if not quiet:
+        print("Error of attributions, at the largest budget")
+        print(trials.summary().to_string(float_format="{:.3f}".format))
+    failed = trials.table.dropna(subset="failure")
+    for name, reason in failed.groupby("explainer")["failure"].first().items():
+        print(f"Error: {name} failed: {reason}", file=sys.stderr)
+    raise typer.Exit(int(len(failed) > 0))
+
+
 @app.command(name="list")
 def list_plugins() -> None:
     """List the installed explainers and adapters."""

@@ -24,9 +24,16 @@ def to_json(study: "Comparison") -> str:
         **{name: getattr(study, name).to_dict("index") for name in names},
         "effects": {str(name): table.to_dict("list") for name, table in study.effects.items()},
         "methods": {name: _method_tables(study[name]) for name in study},
+        "complexity": study.complexity.to_dict(),
         "failures": study.failures,
         "skipped": study.skipped,
     }
+    if study.evidence is not None:
+        document |= {
+            name: getattr(study, name).to_dict("index")
+            for name in ("faithfulness", "extrapolation")
+        }
+        document |= {"suspects": study.suspects, "scoring_notes": study.evidence.notes}
     return json.dumps(_plain(document), indent=1, ensure_ascii=False, allow_nan=False)
 
 
@@ -47,6 +54,9 @@ def _method_tables(explanation: Explanation) -> dict[str, Any]:
         found["fidelity"] = explanation.fidelity.to_dict("index")
     if explanation.interactions is not None:
         found["interactions"] = explanation.interactions.reset_index().to_dict("list")
+    if explanation.rules is not None:
+        found["rules"] = explanation.rules.to_dict("list")
+    found["tables"] = {name: table.to_dict("split") for name, table in explanation.tables.items()}
     return found
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 import pandas as pd
 
 _NOTABLE_INTERACTION = 0.05
+_AGREED = 0.005
 
 
 def findings(
@@ -21,10 +22,18 @@ def findings(
     sentences = (
         _leading_features(importances),
         _surrogates(fidelity),
+        _exactly_alike(agreement),
         _closest_and_furthest(agreement),
         _strongest_pair(interactions),
     )
     return [sentence for sentence in sentences if sentence]
+
+
+def furthest_pair(agreement: pd.DataFrame, ignored: Iterable[str] = ()) -> tuple[str, str] | None:
+    """Return the two methods that differ most, unless all agree."""
+    names = [name for name in agreement.index if name not in set(ignored)]
+    gaps = {(one, other): agreement[one][other] for one, other in itertools.combinations(names, 2)}
+    return max(gaps, key=gaps.__getitem__) if max(gaps.values(), default=0) >= _AGREED else None
 
 
 def _joined(items: Iterable[object]) -> str:
@@ -55,6 +64,14 @@ def _surrogates(fidelity: pd.DataFrame) -> str:
     return f"On held-out rows, R² against the model's own predictions is {explained}."
 
 
+def _exactly_alike(agreement: pd.DataFrame) -> str:
+    groups = (sorted(agreement.index[gaps < 1e-8]) for _, gaps in agreement.items())
+    largest = max(groups, key=len, default=[])
+    return f"The attributions of {_joined(largest)} agree exactly." * (
+        1 < len(largest) < len(agreement)
+    )
+
+
 def _closest_and_furthest(agreement: pd.DataFrame) -> str:
     gaps = sorted(
         (agreement.to_numpy()[one, other], _joined(agreement.index[[one, other]]))
@@ -63,10 +80,11 @@ def _closest_and_furthest(agreement: pd.DataFrame) -> str:
     if not gaps:
         return ""
     (least, closest), (most, furthest) = gaps[0], gaps[-1]
+    if most < _AGREED:
+        everyone = closest if len(gaps) == 1 else f"all {len(agreement)} methods"
+        return f"The attributions of {everyone} agree: no distance reaches 0.01."
     if len(gaps) == 1:
         return f"The attributions of {closest} are at a distance of {least:.2f}."
-    if most < 0.005:
-        return f"The attributions of all {len(agreement)} methods agree: no distance reaches 0.01."
     return (
         f"Attributions are closest for {closest} (distance {least:.2f}), and furthest apart for "
         f"{furthest} ({most:.2f})."

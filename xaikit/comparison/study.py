@@ -1,7 +1,7 @@
 """The comparison of several explanations."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
@@ -11,11 +11,14 @@ import numpy as np
 import pandas as pd
 
 from xaikit.aliases import Name
-from xaikit.comparison import export, tables
-from xaikit.comparison.findings import findings
+from xaikit.comparison import export, tables, trust
+from xaikit.comparison.detail import AgreementDetail, agreement_detail
+from xaikit.comparison.disagreement import Disagreement, split_gap
+from xaikit.comparison.findings import findings, furthest_pair
 from xaikit.data.files import write_text
-from xaikit.errors import InputError, listing
+from xaikit.errors import InputError, choices, listing, require_count
 from xaikit.results.base import Result
+from xaikit.results.evidence import REFERENCE, Evidence
 from xaikit.results.explanation import Explanation
 from xaikit.results.records import Context, Provenance
 
@@ -35,6 +38,8 @@ class Comparison(Result):
         From `explain`, all on one scale, output, background and set of rows.
     failures, skipped : mapping, optional
         The methods that failed and those that did not apply, each with the reason.
+    evidence : Evidence, optional
+        What the methods are scored against. `compare` gathers it.
 
     Attributes
     ----------
@@ -48,12 +53,14 @@ class Comparison(Result):
     skipped: Mapping[str, str]
     context: Context
     provenance: Provenance
+    evidence: Evidence | None
 
     def __init__(
         self,
         explanations: Iterable[Explanation],
         failures: Mapping[str, str] | None = None,
         skipped: Mapping[str, str] | None = None,
+        evidence: Evidence | None = None,
     ) -> None:
         given = list(explanations)
         if not given:
@@ -70,6 +77,7 @@ class Comparison(Result):
             dict(skipped or {}),
             given[0].context,
             given[0].provenance,
+            evidence,
         )
         for field, value in zip(fields(self), values, strict=True):
             object.__setattr__(self, field.name, value)
@@ -97,13 +105,16 @@ class Comparison(Result):
 
     @cached_property
     def agreement(self) -> pd.DataFrame:
-        """The distance D between each two methods' attributions: 0 if equal, √2 if unrelated."""
-        return tables.agreement(self.having("attributions"), centred=False)
+        """The distance D between each two methods' attributions: 0 if equal, √2 if unrelated.
+
+        The diagonal is each method's noise floor, its distance from itself under another seed.
+        """
+        return tables.agreement(self.having("attributions"), self._repeats, centred=False)
 
     @cached_property
     def centred_agreement(self) -> pd.DataFrame:
         """`agreement` after taking from each feature's attributions their mean."""
-        return tables.agreement(self.having("attributions"), centred=True)
+        return tables.agreement(self.having("attributions"), self._repeats, centred=True)
 
     @cached_property
     def importances(self) -> pd.DataFrame:
@@ -120,6 +131,103 @@ class Comparison(Result):
         """For each feature, a table of ``value``, ``weight`` and each method's centred effect."""
         return tables.effects(self.having("effects"), self.context)
 
+    @cached_property
+    def rank_intervals(self) -> pd.DataFrame:
+        """The ``best`` and ``worst`` rank that each method's standard errors allow each feature."""
+        return tables.rank_intervals(self.having("importances"))
+
+    @cached_property
+    def complexity(self) -> pd.Series:
+        """The shares of the model's variance that are ``additive``, ``pairwise`` and ``higher``.
+
+        They come from the best surrogates' held-out R², so ``higher`` is an upper bound.
+        """
+        return tables.complexity(self.fidelity)
+
+    @cached_property
+    def faithfulness(self) -> pd.DataFrame:
+        """Each method's scores against the model, above those of the reference and two controls.
+
+        ``kernel``, ``single`` and ``leave_one_out`` are infidelities, 0 at best, under three ways
+        of drawing coalitions. They favour Shapley values, partial dependence and occlusion in turn.
+        ``deletion`` and ``insertion`` are the areas under those curves, and ``distance`` is from
+        the reference Shapley values.
+        """
+        return trust.faithfulness(self._values, self.require_evidence())
+
+    @cached_property
+    def suspects(self) -> Mapping[str, str]:
+        """The methods that do little better than saying nothing, each with its likely fault."""
+        if self.evidence is None:
+            return {}
+        return trust.suspects(self._values, self.faithfulness, self.evidence)
+
+    @property
+    def extrapolation(self) -> pd.DataFrame:
+        """Features by methods: the share of a method's rows that are unlike the data there.
+
+        A row is unlike the data if two of its values hardly ever occur together. The last column
+        is the same share among real rows.
+        """
+        novelty = self.require_evidence().novelty
+        return pd.DataFrame(
+            {n: novelty[self[n].probes] for n in self} | {"(data)": novelty["data"]}
+        )
+
+    def agreement_detail(self, first: str, second: str, top: int = 3) -> AgreementDetail:
+        """Return two methods' agreement in detail. Krishna's measures take the `top` features."""
+        require_count("top", top)
+        return agreement_detail(
+            self._named(first), self._named(second), self.effects, self.evidence, top
+        )
+
+    def disagreement(self, first: str, second: str) -> Disagreement:
+        """Split the gap between two methods' attributions into causes that sum to it."""
+        parts = {name: self._named(name).require("attributions") for name in (first, second)}
+        return split_gap(parts, first, second, self.require_evidence())
+
+    def measure(self, metric: "Callable[[Explanation, Comparison], float]") -> pd.Series:
+        """Score every method that has attributions, the reference and the controls, your own way.
+
+        Parameters
+        ----------
+        metric : callable
+            Takes one `Explanation` and this comparison, and returns a number.
+        """
+        evidence = self.require_evidence()
+        stand_ins = {REFERENCE: evidence.reference} | {
+            name: replace(evidence.reference, values=values, stderr=None, additive=False)
+            for name, values in evidence.controls.items()
+        }
+        results = {name: self[name] for name in self._values} | {
+            name: Explanation(attributions=part, name=name, context=self.context)
+            for name, part in stand_ins.items()
+        }
+        scores = {name: float(metric(result, self)) for name, result in results.items()}
+        return pd.Series(scores, name=getattr(metric, "__name__", None))
+
+    def require_evidence(self) -> Evidence:
+        """Return the evidence, or raise `InputError` if there is none."""
+        if self.evidence is None:
+            raise InputError(
+                "These methods were not scored against the model; run xk.compare with a budget, on "
+                "a model that can be called and a method that gives attributions."
+            )
+        return self.evidence
+
+    def _named(self, name: str) -> Explanation:
+        if name not in self.explanations:
+            raise InputError(f"There is no result called {name!r}; {choices(name, self)}")
+        return self[name]
+
+    @property
+    def _values(self) -> dict[str, pd.DataFrame]:
+        return {name: part.values for name, part in self.having("attributions").items()}
+
+    @property
+    def _repeats(self) -> Mapping[str, pd.DataFrame]:
+        return {} if self.evidence is None else self.evidence.repeats
+
     @property
     def cost(self) -> pd.DataFrame:
         """The ``seconds`` and ``model_rows`` that each method took."""
@@ -133,11 +241,15 @@ class Comparison(Result):
             for name, strengths in self.having("interactions").items()
             if self[name].importances is not None
         }
-        return findings(self.importances, self.fidelity, self.agreement, relative)
+        sentences = [f"Do not rely on {name}: {why}." for name, why in self.suspects.items()]
+        sentences += findings(self.importances, self.fidelity, self.agreement, relative)
+        if self.evidence is not None and (pair := furthest_pair(self.agreement, self.suspects)):
+            sentences.append(self.disagreement(*pair).sentence)
+        return sentences
 
     @property
     def plot(self) -> "ComparisonPlots":
-        """Its charts: ``importances``, ``effects`` and ``agreement``."""
+        """Its charts: see `xaikit.plots`."""
         from xaikit.plots.shortcuts import ComparisonPlots
 
         return ComparisonPlots(self)

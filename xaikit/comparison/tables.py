@@ -8,7 +8,7 @@ import pandas as pd
 
 from xaikit.aliases import Floats, Name
 from xaikit.data.frames import as_numbers
-from xaikit.metrics.agreement import distance, kendall_tau, shares
+from xaikit.metrics.agreement import distance, intervals_of_ranks, kendall_tau, shares
 from xaikit.results.parts import Attributions, Effects, Importances
 from xaikit.results.records import Context
 
@@ -27,18 +27,50 @@ def fidelity(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
     return pd.DataFrame.from_dict(rows, orient="index")
 
 
-def agreement(attributions: Mapping[str, Attributions], *, centred: bool) -> pd.DataFrame:
-    """Return the distance D between each two methods' attributions."""
+def complexity(fidelity: pd.DataFrame) -> pd.Series:
+    """Split the model's variance by what the best surrogates keep with and without pairs."""
+    scores = fidelity.reindex(columns=["r2_without_pairs", "r2"]).dropna()
+    additive = np.clip(scores["r2_without_pairs"].max(), 0, 1)
+    with_pairs = np.clip(scores["r2"].max(), additive, 1)
+    return pd.Series(
+        {"additive": additive, "pairwise": with_pairs - additive, "higher": 1 - with_pairs}
+    )
+
+
+def agreement(
+    attributions: Mapping[str, Attributions], repeats: Mapping[str, pd.DataFrame], *, centred: bool
+) -> pd.DataFrame:
+    """Return the distance D between each two methods, and between each and its repeat."""
     if not attributions:
         return pd.DataFrame()
     first = next(iter(attributions.values()))
     weights = np.asarray(first.weights, np.float64)
-    values = {
-        name: part.values[first.values.columns].to_numpy() for name, part in attributions.items()
+
+    def prepared(table: pd.DataFrame) -> Floats:
+        values = table[first.values.columns].to_numpy()
+        return np.asarray(values - centred * np.average(values, axis=0, weights=weights))
+
+    values = {name: prepared(part.values) for name, part in attributions.items()}
+    table = _matrix(values, lambda one, other: distance(one, other, weights))
+    for name, repeat in repeats.items():
+        table.loc[name, name] = distance(values[name], prepared(repeat), weights)
+    return table
+
+
+def rank_intervals(importances: Mapping[str, Importances]) -> pd.DataFrame:
+    """Return the 95% interval of each feature's rank, for the methods with standard errors."""
+    tables = {
+        name: pd.DataFrame(
+            intervals_of_ranks(
+                np.asarray(part.values), np.asarray(part.stderr), np.random.default_rng(0)
+            ).T,
+            part.values.index,
+            ["best", "worst"],
+        )
+        for name, part in importances.items()
+        if part.stderr is not None
     }
-    if centred:
-        values = {name: v - np.average(v, axis=0, weights=weights) for name, v in values.items()}
-    return _matrix(values, lambda one, other: distance(one, other, weights))
+    return pd.concat(tables, axis=1, sort=False) if tables else pd.DataFrame()
 
 
 def importance_shares(importances: Mapping[str, Importances]) -> pd.DataFrame:

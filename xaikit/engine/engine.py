@@ -1,5 +1,6 @@
 """The engine: one quantity, by whichever route serves."""
 
+import copy
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
@@ -48,6 +49,9 @@ class Engine:
         The model's trees, if they add up to η.
     terms : Terms or None
         The model's additive terms, if they add up to η.
+    probes : set of str
+        The kinds of made-up rows asked about since it was last cleared: ``"one feature"`` taken
+        from another row, or ``"mixtures"`` of several.
     """
 
     def __init__(
@@ -66,6 +70,7 @@ class Engine:
         self._schema = schema
         self._background = background
         self._seed = seed
+        self.probes: set[str] = set()
         self._matrices: WeakKeyDictionary[Sample, NDArray[Any]] = WeakKeyDictionary()
         self._scores: WeakKeyDictionary[Sample, Floats] = WeakKeyDictionary()
         self.trees: Trees | None = None
@@ -82,6 +87,12 @@ class Engine:
         elif isinstance(route, TermRoute) and scale.is_models_own:
             self.terms = Terms(route, scale.mix, self._matrix, list(schema))
             self._sums = TermSums(route, scale.mix, weighted_background)
+
+    def with_seed(self, seed: int) -> "Engine":
+        """Return an engine that shares this one's work, but not its chance."""
+        other = copy.copy(self)
+        other._seed = seed
+        return other
 
     @property
     def model_rows(self) -> int:
@@ -155,6 +166,7 @@ class Engine:
         """
         sample = self._sample(rows)
         matrix = self._matrix(sample)
+        self.probes.add("mixtures")
         if self._sums is not None and (budget is None or self._sums.shapley_cost <= budget):
             values, exact = self._sums.shapley(matrix), np.zeros(len(sample), np.bool_)
             return ShapleyValues(values, np.zeros_like(values), exact, exact)
@@ -239,7 +251,7 @@ class Engine:
         matrix = self._matrix(rows)
         if donors is None:
             donors = self._background.draw(matrix.shape[1], np.random.default_rng(self._seed))
-        replaced = self._schema.mask(features)[self._route.sources]
+        replaced = self._noted(self._schema.mask(features))[self._route.sources]
         donated = self._matrix(self._background)[replaced].take(donors, axis=1)
         changed = np.flatnonzero((donated != matrix[replaced]).any(axis=0))
         raw = self._raw(rows).copy()
@@ -248,6 +260,26 @@ class Engine:
             mixture[replaced] = donated.take(changed[batch], axis=1)
             raw[changed[batch]] = self._route.raw(mixture)
         return self._scale.response(raw, rows.offset) if response else self._scale.eta(raw)
+
+    def blended(self, rows: Any, donors: Ints, masks: Bools) -> Floats:
+        """Return η for rows that each keep their own features, and take the rest from a donor.
+
+        Parameters
+        ----------
+        rows : table
+        donors : numpy.ndarray
+            For each row, a position in the background.
+        masks : array of bool, of shape (rows, features)
+        """
+        kept = self._masks(masks, (2,)).T[self._route.sources]
+        mixture = np.where(kept, self._matrix(rows), self._matrix(self._background)[:, donors])
+        return self._scale.eta(self._route.raw(mixture))
+
+    def _noted(self, masks: Bools) -> Bools:
+        kept = masks.sum(axis=-1)
+        if taken := np.minimum(kept, len(self._schema) - kept).max():
+            self.probes.add("one feature" if taken == 1 else "mixtures")
+        return masks
 
     def _sample(self, rows: Any) -> Sample:
         if isinstance(rows, Sample):
@@ -281,7 +313,7 @@ class Engine:
                 f"masks must have shape (coalitions, {count}), with a column for each feature, "
                 f"not {members.shape}."
             )
-        return members
+        return self._noted(members)
 
     def _fixing(self, features: Any, grid: Any) -> tuple[NDArray[Any], Ints, Bools]:
         """Return the distinct grid points as rows, each point's rank, and the features' mask."""
@@ -296,7 +328,7 @@ class Engine:
             grid = points
         matrix, mask = self._matrix(grid), self._schema.mask(names)
         first, rank = distinct_rows(matrix[mask[self._route.sources]])
-        return matrix.take(first, axis=1), rank, mask[None]
+        return matrix.take(first, axis=1), rank, self._noted(mask[None])
 
     def _coalition_values(self, matrix: NDArray[Any], masks: Bools) -> Floats:
         if self._sums is not None:

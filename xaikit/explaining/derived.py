@@ -6,13 +6,12 @@ import numpy as np
 import pandas as pd
 
 from xaikit.aliases import Floats, Name
-from xaikit.data.sample import Sample
-from xaikit.metrics.fidelity import uninterpreted
+from xaikit.explaining.fidelity import measure_fidelity
 from xaikit.metrics.weighted import Estimate
 from xaikit.problem.problem import Problem
 from xaikit.results.explanation import Explanation
 from xaikit.results.parts import Attributions, Effects, Importances
-from xaikit.surrogate.additive import AdditiveSurrogate, Surrogate
+from xaikit.surrogate.additive import AdditiveSurrogate
 
 
 def importances_from(attributions: Attributions, weights: Floats) -> Importances:
@@ -35,7 +34,8 @@ def with_surrogate_parts(result: Explanation, problem: Problem, rows: pd.DataFra
     """Fill in whatever the explanation lacks and its surrogate can give."""
     surrogate = result.surrogate
     if result.fidelity is None:
-        result = replace(result, fidelity=_fidelity(surrogate, problem))
+        fidelity, segments = measure_fidelity(surrogate, result.without_pairs, problem)
+        result = replace(result, fidelity=fidelity, tables={"segments": segments, **result.tables})
     if not isinstance(surrogate, AdditiveSurrogate):
         return result
     result = replace(result, surrogate=replace(surrogate, link=problem.link.name))
@@ -50,44 +50,12 @@ def with_surrogate_parts(result: Explanation, problem: Problem, rows: pd.DataFra
     return replace(result, tables={"terms": summary, **result.tables})
 
 
-def _fidelity(surrogate: Surrogate, problem: Problem) -> pd.DataFrame:
-    samples = {"train": problem.data, "test": problem.test}
-    scores = {
-        what: _fidelity_on(surrogate, problem, sample.without_zero_weights())
-        for what, sample in samples.items()
-        if sample is not None
-    }
-    return pd.DataFrame.from_dict(scores, orient="index")
-
-
-def _fidelity_on(surrogate: Surrogate, problem: Problem, sample: Sample) -> dict[str, float]:
-    eta, fit = problem.engine.predict(sample), np.asarray(surrogate.predict(sample.X), np.float64)
-    response = problem.scale.response_from_eta
-    missed = uninterpreted(eta, fit, sample.weights)
-    residuals = eta - fit
-    scores = {
-        "uninterpreted": missed,
-        "uninterpreted_response": uninterpreted(
-            response(eta, None), response(fit, None), sample.weights
-        ),
-        "r2": 1 - missed,
-    }
-    quartiles = np.quantile(residuals, np.linspace(0, 1, 5))
-    names = (f"residual_{name}" for name in ("min", "q1", "median", "q3", "max"))
-    scores |= dict(zip(names, quartiles, strict=True))
-    if sample.target is not None:
-        predictions = {
-            "model_loss": problem.engine.response(sample),
-            "surrogate_loss": response(fit, sample.offset),
-        }
-        for column, predicted in predictions.items():
-            is_defined = np.isfinite(predicted).all()
-            loss = problem.loss(sample.target, predicted, sample.weights) if is_defined else None
-            scores[column] = np.nan if loss is None else loss.mean
-    scores["rows"] = len(sample)
-    if isinstance(surrogate, AdditiveSurrogate):
-        scores["unseen_rows"] = surrogate.unseen(sample.X).sum()
-    return scores
+def surrogate_attributions(
+    surrogate: AdditiveSurrogate, problem: Problem, rows: pd.DataFrame
+) -> Attributions:
+    """Return just the attributions that follow from a surrogate."""
+    summary = surrogate.term_summary(problem.background.X, problem.background.weights)
+    return _attributions(surrogate, summary["mean"].to_numpy(), rows)
 
 
 def _attributions(surrogate: AdditiveSurrogate, means: Floats, rows: pd.DataFrame) -> Attributions:

@@ -5,7 +5,9 @@ from typing import Protocol, runtime_checkable
 import pandas as pd
 
 from xaikit import plugins
+from xaikit.engine.adapters import comes_from
 from xaikit.errors import InputError
+from xaikit.explaining.imported import Imported
 from xaikit.problem.problem import Problem
 from xaikit.results.explanation import Explanation
 
@@ -15,6 +17,7 @@ class Explainer(Protocol):
     """One explanation method. Register its class under ``xaikit.explainers`` to call it by name.
 
     A class that sets ``first_choice = True`` is among those that `compare` runs by default.
+    One that sets ``is_random = False`` is not run a second time to measure its noise.
     """
 
     @property
@@ -28,8 +31,17 @@ class Explainer(Protocol):
         """
 
 
+def is_attributions(given: object) -> bool:
+    """Tell whether this is a table of attributions made elsewhere."""
+    return isinstance(given, pd.DataFrame) or (
+        comes_from(given, "shap") and hasattr(given, "values")
+    )
+
+
 def as_explainer(explainer: Explainer | str) -> Explainer:
     """Return the explainer itself, or the installed one of this name with its default settings."""
+    if is_attributions(explainer):
+        return Imported(explainer)
     if isinstance(explainer, str):
         explainer = plugins.load_explainer(explainer)
     if isinstance(explainer, type):

@@ -58,11 +58,6 @@ def provenance_of(
     problem: Problem, rows: Sample, explainer: Explainer, resolved: Mapping[str, Any]
 ) -> Provenance:
     """Record the scale, the rows, the route and the settings of one run."""
-    if dataclasses.is_dataclass(explainer):
-        declared = {f.name: getattr(explainer, f.name) for f in dataclasses.fields(explainer)}
-    else:
-        declared = dict(getattr(explainer, "__dict__", {}))
-    settings = {key: value for key, value in declared.items() if key != "name" and key[0] != "_"}
     versions = {"python": platform.python_version()}
     versions |= {name: _version(name) for name in ("xaikit", "numpy", "pandas", "numba")}
     for owner in (problem.model, explainer):
@@ -76,10 +71,21 @@ def provenance_of(
         rows=f"{len(rows):,} rows, {rows.digest}",
         route=problem.engine.route,
         route_reason=problem.engine.route_reason,
-        settings=_plain(settings | dict(resolved)),
+        settings=settings_of(explainer) | _plain(resolved),
         seed=problem.seed,
         versions=versions,
     )
+
+
+def settings_of(explainer: Explainer) -> dict[str, Any]:
+    """Return an explainer's settings as plain data."""
+    if dataclasses.is_dataclass(explainer):
+        declared = {f.name: getattr(explainer, f.name) for f in dataclasses.fields(explainer)}
+    else:
+        declared = dict(getattr(explainer, "__dict__", {}))
+    return {
+        key: _plain(value) for key, value in declared.items() if key != "name" and key[0] != "_"
+    }
 
 
 _version = cache(metadata.version)

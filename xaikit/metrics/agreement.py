@@ -1,5 +1,7 @@
 """Agreement: how far two methods say the same."""
 
+import math
+
 import numpy as np
 
 from xaikit.aliases import Floats
@@ -29,3 +31,56 @@ def kendall_tau(first: Floats, second: Floats) -> float:
     order, other = (np.sign(np.subtract.outer(values, values)) for values in (first, second))
     untied = np.abs(order).sum() * np.abs(other).sum()
     return float((order * other).sum() / np.sqrt(untied)) if untied else np.nan
+
+
+def distances(first: Floats, second: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """Return D for each feature, and for each row, both relative to the size of the whole tables.
+
+    Their squares sum to D² over the features, and average to it over the rows.
+    """
+    shares, squares = weights / weights.sum(), (first - second) ** 2
+    size = shares @ (first**2 + second**2).sum(axis=1) / 2 or 1.0
+    return np.sqrt(shares @ squares / size), np.sqrt(squares.sum(axis=1) / size)
+
+
+def top_agreement(first: Floats, second: Floats, weights: Floats, top: int) -> dict[str, float]:
+    """Return the six measures of Krishna et al. (arXiv 2202.01602), averaged over the rows.
+
+    Ties share their mean rank, and their places among the `top` largest absolute values.
+    """
+    from scipy.stats import rankdata
+
+    def ranked(values: Floats) -> tuple[Floats, Floats]:
+        low, high = (rankdata(-np.abs(values), method, axis=1) for method in ("min", "max"))
+        return (low + high) / 2, np.clip((top + 1 - low) / (high + 1 - low), 0, 1)
+
+    (ranks, held), (other_ranks, other_held) = ranked(first), ranked(second)
+    shared = np.minimum(held, other_held) / min(top, first.shape[1])
+    same_rank, same_sign = ranks == other_ranks, np.sign(first) == np.sign(second)
+    one, other = (r - r.mean(axis=1, keepdims=True) for r in (ranks, other_ranks))
+    features = range(first.shape[1] - 1)
+    concordant = sum(
+        (np.sign(one[:, [j]] - one[:, j + 1 :]) == np.sign(other[:, [j]] - other[:, j + 1 :])).sum(
+            1
+        )
+        for j in features
+    )
+    with np.errstate(invalid="ignore"):
+        by_row = {
+            "feature": shared.sum(axis=1),
+            "rank": (shared * same_rank).sum(axis=1),
+            "sign": (shared * same_sign).sum(axis=1),
+            "signed rank": (shared * same_rank * same_sign).sum(axis=1),
+            "rank correlation": (one * other).sum(1) / np.sqrt((one**2).sum(1) * (other**2).sum(1)),
+            "pairwise rank": concordant / np.full(len(first), math.comb(first.shape[1], 2), float),
+        }
+        known = {name: weights * ~np.isnan(scores) for name, scores in by_row.items()}
+        return {name: np.nan_to_num(by_row[name]) @ w / w.sum() for name, w in known.items()}
+
+
+def intervals_of_ranks(values: Floats, stderr: Floats, rng: np.random.Generator) -> Floats:
+    """Return the lowest and highest rank of each value in 95% of draws from its standard error."""
+    from scipy.stats import rankdata
+
+    ranks = rankdata(-rng.normal(values, stderr, (1000, len(values))), axis=1)
+    return np.asarray(np.quantile(ranks, [0.025, 0.975], axis=0, method="nearest"))

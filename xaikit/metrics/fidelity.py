@@ -3,6 +3,7 @@
 import numpy as np
 
 from xaikit.aliases import Floats
+from xaikit.metrics.weighted import Estimate
 
 
 def uninterpreted(model: Floats, surrogate: Floats, weights: Floats) -> float:
@@ -14,3 +15,25 @@ def uninterpreted(model: Floats, surrogate: Floats, weights: Floats) -> float:
         return np.nan
     variation = weights @ (model - np.average(model, weights=weights)) ** 2
     return float(weights @ (model - surrogate) ** 2 / variation)
+
+
+def price_errors(model: Floats, surrogate: Floats, weights: Floats) -> dict[str, float]:
+    """Summarise |surrogate / model − 1| by weight, and the balance of their totals."""
+    errors = np.abs(surrogate / model - 1)
+    median, high = np.quantile(errors, [0.5, 0.95], weights=weights, method="inverted_cdf")
+    return {
+        "price_median": median,
+        "price_95": high,
+        "price_max": errors.max(),
+        "price_over_5%": weights @ (errors > 0.05) / weights.sum(),
+        "price_balance": weights @ surrogate / (weights @ model) - 1,
+    }
+
+
+def skill_kept(null: Estimate, model: Estimate, surrogate: Estimate) -> float:
+    """Return the share of the model's gain over a constant that the surrogate has too.
+
+    It is NaN unless that gain is clearly positive.
+    """
+    gain = null - model
+    return (null.mean - surrogate.mean) / gain.mean if gain.mean > 2 * gain.stderr else np.nan

@@ -7,15 +7,18 @@ from xaikit.plots.individual import ice, profile
 from xaikit.plots.matrix import agreement
 from xaikit.plots.pair import pair, surface
 from xaikit.plots.terms import terms
+from xaikit.plots.trust import curves, side_by_side
 
 __all__ = [
     "agreement",
     "beeswarm",
+    "curves",
     "effects",
     "ice",
     "importances",
     "pair",
     "profile",
+    "side_by_side",
     "surface",
     "terms",
     "waterfall",

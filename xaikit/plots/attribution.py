@@ -56,7 +56,7 @@ def waterfall(
     sequence = -np.abs(values) if part.order is None else part.order.iloc[row].to_numpy()
     order = np.argsort(sequence, kind="stable")
     own, others = (order, order[:0]) if len(order) <= top + 1 else np.split(order, [top])
-    labels = [_label(keys[column], context.rows, row) for column in own]
+    labels = [style.row_label(keys[column], context.rows, row) for column in own]
     steps = list(values[own])
     spread = None if part.spread is None else part.spread.iloc[row].to_numpy()[own]
     if len(others):
@@ -105,13 +105,6 @@ def waterfall(
     ax.set_title(style.plain(title, 120), loc="right", fontsize="medium")
     ax.set_xlabel(style.plain(f"Prediction, {context.scale_label} scale (dotted: the base)", 80))
     return ax
-
-
-def _label(features: tuple[Name, ...], rows: pd.DataFrame, row: int) -> str:
-    if len(features) > 1:
-        return " × ".join(style.plain(name, 22) for name in features)
-    value = style.value_text(rows[features[0]].iloc[row])
-    return f"{style.plain(features[0], 26)} = {style.plain(value, 22)}"
 
 
 def beeswarm(

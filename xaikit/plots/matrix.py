@@ -16,6 +16,8 @@ def size_for(methods: int) -> tuple[float, float]:
 def agreement(study: Comparison, of: str = "attributions", *, ax: Axes | None = None) -> Axes:
     """Draw how far each two methods agree. Darker cells agree less.
 
+    The diagonal of the distances is each method's noise floor.
+
     Parameters
     ----------
     study : Comparison
@@ -41,7 +43,7 @@ def agreement(study: Comparison, of: str = "attributions", *, ax: Axes | None = 
         edges, edges, darkness, cmap="Blues", vmin=0, vmax=1, edgecolors="white", linewidth=1.5
     )
     for (row, column), value in np.ndenumerate(table.to_numpy()):
-        text = style.number_text(np.nan if row == column else value, "z.2f")
+        text = style.number_text(np.nan if row == column and of == "importances" else value, "z.2f")
         colour = "white" if darkness[row, column] > 0.55 else style.INK
         ax.text(column, row, text, ha="center", va="center", color=colour)
     style.label_matrix(ax, [style.plain(name, 24) for name in table.index])

@@ -42,3 +42,5 @@ class ComparisonPlots:
         self.importances = _bound(plots.importances, study)
         self.effects = _bound(plots.effects, study)
         self.agreement = _bound(plots.agreement, study)
+        self.curves = _bound(plots.curves, study)
+        self.side_by_side = _bound(plots.side_by_side, study)

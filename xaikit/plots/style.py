@@ -42,11 +42,12 @@ def term_text(features: tuple[Name, ...]) -> str:
 
 def method_style(source: Explanation | Comparison, name: str) -> dict[str, Any]:
     """Return a method's colour and marker, the same in every chart of a comparison."""
-    position = list(source).index(name) if isinstance(source, Comparison) else 0
-    return {
-        "color": colour_of(position),
-        "marker": _MARKERS[position % len(_MARKERS)],
-    }
+    return numbered_style(list(source).index(name) if isinstance(source, Comparison) else 0)
+
+
+def numbered_style(number: int) -> dict[str, Any]:
+    """Return the colour and marker of one of several series."""
+    return {"color": colour_of(number), "marker": _MARKERS[number % len(_MARKERS)]}
 
 
 def axes_for(ax: Axes | None, size: tuple[float, float], grid: str | None = None) -> Axes:
@@ -131,3 +132,11 @@ def legend_above(ax: Axes, handles: list[Any], labels: list[str]) -> None:
         handletextpad=0.5,
         fontsize="small",
     )
+
+
+def row_label(features: tuple[Name, ...], rows: pd.DataFrame, row: int) -> str:
+    """Name a pair, or a feature with its value in one row."""
+    if len(features) > 1:
+        return term_text(features)
+    value = value_text(rows[features[0]].iloc[row])
+    return f"{plain(features[0], 26)} = {plain(value, 22)}"

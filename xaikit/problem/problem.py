@@ -227,6 +227,12 @@ class Problem:
         frame = pd.DataFrame({name: column.set_axis(steps) for name, column in columns.items()})
         return Sample(self.schema.conform(frame, "grids"), np.ones(len(steps)))
 
+    def with_seed(self, seed: int) -> "Problem":
+        """Return this problem with other chance, and the same rows and predictions."""
+        problem = copy.copy(self)
+        problem.seed, problem.engine = seed, self.engine.with_seed(seed)
+        return problem
+
     def holding_out(self) -> "Problem":
         """Return this problem with a test set: if it has none, a seeded fifth of the data.
 

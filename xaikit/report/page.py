@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from xaikit import plots
+from xaikit.comparison.findings import furthest_pair
 from xaikit.comparison.study import Comparison
 from xaikit.plots import effect, matrix, style
 from xaikit.progress import track
@@ -44,6 +45,7 @@ def render(study: Comparison) -> str:
         agreement_pictures=_agreement(study),
         effect_pictures=_effects(study),
         pairs=_pairs(study),
+        trust_pictures=_trust(study),
         lead=lead,
         beeswarm=lead and _beeswarm(lead),
         examples=lead and _examples(study, lead),
@@ -82,6 +84,20 @@ def _agreement(study: Comparison) -> dict[str, Picture]:
         for of, table in matrices.items()
         if len(table) > 1
     }
+
+
+def _trust(study: Comparison) -> dict[str, Picture]:
+    if study.evidence is None:
+        return {}
+    pictures = {
+        "curves": draw(
+            study.plot.curves, (5.4, 3.9), "Each method's deletion curve, beside the controls'."
+        )
+    }
+    if pair := furthest_pair(study.agreement, study.suspects):
+        gap = study.disagreement(*pair)
+        pictures["gap"] = draw(partial(gap.plot, top=7), (5.4, 3.9), gap.sentence)
+    return pictures
 
 
 def _effects(study: Comparison) -> list[Picture]:

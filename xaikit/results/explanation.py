@@ -45,6 +45,8 @@ class Explanation(Result):
     surrogate : AdditiveSurrogate or Surrogate, optional
         Fidelity follows from any surrogate; attributions, effects and interactions from an
         additive one.
+    without_pairs : AdditiveSurrogate, optional
+        The best fit by main effects alone, if that is not simply the surrogate's main effects.
     fidelity : pandas.DataFrame, optional
         How closely the surrogate follows the model, on ``train`` and on ``test``.
     interactions : pandas.Series, optional
@@ -55,6 +57,9 @@ class Explanation(Result):
         Whatever other tables the method has, by name. An additive surrogate gives ``"terms"``.
     settings : mapping
         What the explainer made of its settings, such as the defaults that it chose.
+    probes : {"data", "one feature", "mixtures"}, optional
+        The rows that it rests on: real ones or nearly so, ones with a feature taken from another
+        row, or mixtures of several features. By default, what it asked of the engine.
     notes : sequence of str
         Whatever was sampled, clipped or left out.
 
@@ -70,11 +75,13 @@ class Explanation(Result):
     importances: Importances | None = None
     effects: Effects | None = None
     surrogate: Any = None
+    without_pairs: Any = None
     fidelity: pd.DataFrame | None = None
     interactions: pd.Series | None = None
     rules: pd.DataFrame | None = None
     tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)
     settings: Mapping[str, Any] = field(default_factory=dict)
+    probes: str | None = None
     notes: Sequence[str] = ()
     name: str = ""
     cost: Cost | None = None

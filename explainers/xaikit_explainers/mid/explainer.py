@@ -104,6 +104,9 @@ class MID:
                 notes.append(f"Merges the {len(axis.merged):,} rarest levels of {axis.feature}.")
         return xk.Explanation(
             surrogate=xk.AdditiveSurrogate(mean, tuple(fitted)),
+            without_pairs=xk.AdditiveSurrogate(
+                mean, tuple(system.solve(choice.penalties, len(fitted) - pairs))
+            ),
             settings=_recorded(choice) | {"pairs": pairs, "validation_rows": validated_on},
             notes=notes,
         )

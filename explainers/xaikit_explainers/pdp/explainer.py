@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 import xaikit as xk
-from xaikit_explainers.averaging import FEWEST_DONORS, Averaging
 from xaikit_explainers.pdp.pairs import choose_pairs, friedman_h, surfaces
 
 _VALUES_PER_BATCH = 2**22
@@ -48,7 +47,7 @@ class PDP:
     def __post_init__(self) -> None:
         xk.require_count("grid_size", self.grid_size, least=2)
         xk.require_count("ice", self.ice, least=0)
-        xk.require_count("budget", self.budget, least=FEWEST_DONORS)
+        xk.require_count("budget", self.budget, least=30)
 
     def explain(self, problem: xk.Problem, rows: pd.DataFrame) -> xk.Explanation:
         """Trace every feature's curve, and read each row's attributions off it."""
@@ -95,7 +94,7 @@ class PDP:
         )
 
 
-class _Dependence(Averaging):
+class _Dependence(xk.Averaging):
     """One feature's partial dependence, with standard errors if the background is sampled."""
 
     def change(self, name: xk.Name, rows: xk.Sample) -> tuple[xk.Floats, xk.Floats]:

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 import xaikit as xk
-from xaikit_explainers.averaging import Averaging
 
 Pair = tuple[xk.Name, xk.Name]
 
@@ -39,7 +38,7 @@ def friedman_h(
     singles = np.eye(len(names), dtype=np.bool_)
     joint = np.array([problem.schema.mask(list(pair)) for pair in pairs]).reshape(-1, len(names))
     masks = np.vstack([singles, ~singles, joint.astype(np.bool_)])
-    averaging = Averaging(problem, budget // len(masks), "pdp")
+    averaging = xk.Averaging(problem, budget // len(masks), "pdp")
     values = np.c_[problem.engine.predict(rows), averaging.values(rows, masks)]
     values -= np.average(values, axis=0, weights=rows.weights)
     eta, own, others, together = np.split(values, np.cumsum([1, len(names), len(names)]), axis=1)
@@ -70,7 +69,7 @@ def surfaces(
     problem: xk.Problem, pairs: list[Pair], budget: int
 ) -> tuple[dict[xk.Name, pd.DataFrame], list[str]]:
     """Return each pair's table of effects on the product of its two grids, and notes."""
-    averaging = Averaging(problem, budget // _POINTS_PER_SIDE, "pdp", size=2)
+    averaging = xk.Averaging(problem, budget // _POINTS_PER_SIDE, "pdp", size=2)
     background, tables = problem.background, {}
     for pair in pairs:
         grids = [problem.grid(name, _POINTS_PER_SIDE) for name in pair]

@@ -52,7 +52,9 @@ def explain_by_kernel(
         pd.DataFrame(means, rows.index, rows.columns), engine.base, stderr=stderr, additive=True
     )
     settings = {"algorithm": "kernel", "coalitions": coalitions}
-    return xk.Explanation(attributions=attributions, settings=settings, notes=notes)
+    return xk.Explanation(
+        attributions=attributions, settings=settings, probes="mixtures", notes=notes
+    )
 
 
 class _Game:

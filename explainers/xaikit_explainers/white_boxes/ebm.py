@@ -62,6 +62,11 @@ class EBM:
             if getattr(self, setting) is not None:
                 xk.require_count(setting, getattr(self, setting), least=4)
 
+    @property
+    def is_random(self) -> bool:
+        """Whether the seed matters: not with the defaults, which draw no bags."""
+        return bool(self.options)
+
     def explain(self, problem: xk.Problem, rows: pd.DataFrame) -> xk.Explanation:
         """Fit the surrogate to the model's predictions on the problem's data."""
         if own := own_terms(problem, "interpret"):

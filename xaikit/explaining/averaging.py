@@ -2,14 +2,17 @@
 
 import numpy as np
 
-import xaikit as xk
+from xaikit.aliases import Bools, Floats
+from xaikit.compiled import blocks
+from xaikit.data.sample import Sample
+from xaikit.problem.problem import Problem
 
-FEWEST_DONORS = 30
+_FEWEST_DONORS = 30
 _VALUES_PER_BATCH = 2**22
 
 
 class Averaging:
-    """Averages over at most `most` background rows, unless a fast route takes them all at once.
+    """Averages over at most `most` background rows, but 30 or more, unless a fast route takes all.
 
     Parameters
     ----------
@@ -22,22 +25,20 @@ class Averaging:
         The rows drawn by weight; None if the whole background serves.
     """
 
-    def __init__(
-        self, problem: xk.Problem, most: int, purpose: str, size: int | None = None
-    ) -> None:
+    def __init__(self, problem: Problem, most: int, purpose: str, size: int | None = None) -> None:
         self.engine, self._background = problem.engine, problem.background
         self.is_shortcut = problem.engine.coalition_cost(size) == 1
         self.donors = None
-        if problem.engine.coalition_cost(size) > (most := max(most, FEWEST_DONORS)):
+        if problem.engine.coalition_cost(size) > (most := max(most, _FEWEST_DONORS)):
             self.donors = problem.background.take(
                 problem.background.draw(most, problem.rng(purpose))
             )
 
-    def values(self, rows: xk.Sample, masks: xk.Bools) -> xk.Floats:
+    def values(self, rows: Sample, masks: Bools) -> Floats:
         """Return v(S), of shape (rows, coalitions). Differences between coalitions share donors."""
         if self.donors is None:
             return self.engine.coalition_values(rows, masks)
-        batches = xk.blocks(len(rows), _VALUES_PER_BATCH // (len(masks) * len(self.donors)))
+        batches = blocks(len(rows), _VALUES_PER_BATCH // (len(masks) * len(self.donors)))
         parts = (rows.take(np.arange(batch.start, batch.stop)) for batch in batches)
         return np.concatenate(
             [self.engine.mixed(p, self.donors, masks).mean(axis=2) for p in parts]

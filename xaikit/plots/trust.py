@@ -1,0 +1,100 @@
+"""Charts of how far methods can be trusted, and why two of them differ."""
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from xaikit.comparison.disagreement import CAUSES, Disagreement
+from xaikit.comparison.study import Comparison
+from xaikit.errors import InputError, require_count
+from xaikit.plots import style
+from xaikit.plots.sources import require_row
+from xaikit.results.evidence import REFERENCE
+
+
+def disagreement(gap: Disagreement, *, top: int = 10, ax: Axes | None = None) -> Axes:
+    """Draw the share of a gap in all and for the leading features, stacked by cause."""
+    require_count("top", top)
+    by_feature = gap.features[list(CAUSES)].fillna(0)
+    shares = np.vstack([by_feature.sum(), by_feature.head(top)])
+    ax = style.axes_for(ax, style.size_for_rows(len(shares) + 1), grid="x")
+    entries, ends = {}, np.zeros((2, len(shares)))
+    for number, (cause, share) in enumerate(zip(CAUSES, shares.T, strict=True)):
+        if np.abs(share).max() >= 0.005:
+            side, rows = (share < 0).astype(int), np.arange(len(shares))
+            colour = style.GREY if cause == "rest" else style.colour_of(number + (number > 2))
+            entries[cause] = ax.barh(rows, share, 0.65, ends[side, rows], color=colour)
+            ends[side, rows] += share
+    style.label_rows(ax, ["All features", *map(style.plain, by_feature.index[:top])])
+    ax.axvline(0, color=style.INK, linewidth=0.8)
+    ax.xaxis.set_major_formatter(lambda share, _: style.number_text(100 * share, "g") + "%")
+    ax.set_xlabel(style.plain(f"Share of the gap between {' and '.join(gap.methods)}", 90))
+    if entries:
+        style.legend_above(ax, list(entries.values()), list(entries))
+    return ax
+
+
+def curves(study: Comparison, kind: str = "deletion", *, ax: Axes | None = None) -> Axes:
+    """Draw how much of η − base is left as each method's top features are removed, or restored.
+
+    The curves see neither the sign nor the scale of attributions, so mind the controls.
+
+    Parameters
+    ----------
+    study : Comparison
+    kind : {"deletion", "insertion"}
+    ax : matplotlib.axes.Axes, optional
+    """
+    if kind not in ("deletion", "insertion"):
+        raise InputError(f"kind must be 'deletion' or 'insertion', not {kind!r}.")
+    evidence = study.require_evidence()
+    ax = style.axes_for(ax, (5.4, 3.9), grid="y")
+    entries, dashes = {}, iter([":", "--"])
+    for method, curve in evidence.curves.groupby("method", sort=False):
+        if (name := str(method)) != REFERENCE:
+            is_control = name in evidence.controls
+            look = (
+                {"color": style.GREY, "linestyle": next(dashes)}
+                if is_control
+                else style.method_style(study, name)
+            )
+            (entries[name],) = ax.plot(
+                curve["features"], curve[kind], markersize=3.5, linewidth=1.2, **look
+            )
+    ax.locator_params(axis="x", integer=True)
+    ax.set_xlabel(f"Top features {'removed' if kind == 'deletion' else 'restored'}")
+    ax.set_ylabel("Share of prediction − base")
+    style.legend_above(ax, list(entries.values()), list(entries))
+    return ax
+
+
+def side_by_side(study: Comparison, row: int, *, top: int = 10, ax: Axes | None = None) -> Axes:
+    """Draw every method's attributions for one row, such as one on which they disagree most.
+
+    Parameters
+    ----------
+    study : Comparison
+    row : int
+        The row's position among the explained rows.
+    top : int
+        How many of its largest features to show.
+    ax : matplotlib.axes.Axes, optional
+    """
+    require_count("top", top)
+    require_row(row, study.context)
+    rows, parts = study.context.rows, study.having("attributions")
+    if not parts:
+        raise InputError("No method in this comparison gives attributions.")
+    values = np.array([part.values[rows.columns].iloc[row] for part in parts.values()])
+    shown = np.argsort(-np.abs(values).max(axis=0), kind="stable")[:top]
+    ax = style.axes_for(ax, style.size_for_rows(len(shown) + 2), grid="x")
+    height = 0.8 / len(parts)
+    places = np.arange(len(shown)) - 0.4 + height * (np.arange(len(parts))[:, None] + 0.5)
+    bars = [
+        ax.barh(y, own[shown], height, color=style.method_style(study, name)["color"])
+        for name, y, own in zip(parts, places, values, strict=True)
+    ]
+    style.label_rows(ax, [style.row_label((name,), rows, row) for name in rows.columns[shown]])
+    ax.axvline(0, color=style.INK, linewidth=0.8)
+    ax.set_xlabel(style.plain(f"Attribution, {study.context.scale_label} scale", 80))
+    style.legend_above(ax, bars, list(parts))
+    return ax

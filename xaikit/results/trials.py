@@ -1,0 +1,52 @@
+"""The results of a study with known truth."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from xaikit.results.base import Result
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+ERRORS = ("attribution_error", "effect_error", "importance_error")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Trials(Result):
+    """What `run_study` found.
+
+    Attributes
+    ----------
+    table : pandas.DataFrame
+        A row for each ``problem``, ``explainer``, ``seed`` and ``budget``, with its ``seconds``,
+        ``model_rows`` and any ``failure``. ``attribution_error`` and ``effect_error`` are root mean
+        square gaps to the true Shapley values and partial dependence, relative to their size.
+        ``importance_error`` is the share of importance that is given to the wrong features.
+    """
+
+    table: pd.DataFrame
+
+    def summary(self, error: str = "attribution_error") -> pd.DataFrame:
+        """Return explainers by problems: the mean error over seeds, at the largest budget."""
+        table = self.table.fillna({"budget": 0})
+        largest = table[table["budget"] == table.groupby("explainer")["budget"].transform("max")]
+        means = largest.groupby(["explainer", "problem"], sort=False)[error].mean()
+        return means.unstack(sort=False).rename_axis(columns=None)
+
+    def plot(
+        self,
+        problem: str,
+        error: str = "attribution_error",
+        cost: str = "model_rows",
+        *,
+        ax: "Axes | None" = None,
+    ) -> "Axes":
+        """Draw each explainer's mean error on a problem against ``model_rows`` or ``seconds``."""
+        from xaikit.plots.trials import error_against_cost
+
+        return error_against_cost(self, problem, error, cost, ax=ax)
+
+    def _sections(self) -> list[tuple[str, pd.DataFrame | None]]:
+        return [("Error of attributions, at the largest budget", self.summary())]

@@ -1,0 +1,1 @@
+"""Scoring explainers on problems whose true explanations are known."""

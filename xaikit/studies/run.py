@@ -1,0 +1,188 @@
+"""Running explainers × problems × seeds × budgets."""
+
+import dataclasses
+import hashlib
+import itertools
+import json
+import os
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from xaikit.data.files import write_text
+from xaikit.errors import InputError, NotApplicable, choices, describe, require_count
+from xaikit.explaining.protocol import Explainer, as_explainer
+from xaikit.explaining.recording import settings_of
+from xaikit.explaining.run import explain
+from xaikit.metrics.agreement import shares
+from xaikit.problem.problem import Problem
+from xaikit.progress import showing, step, track
+from xaikit.results.explanation import Explanation
+from xaikit.results.trials import ERRORS, Trials
+from xaikit.studies.truth import SIMULATED, KnownProblem
+
+Maker = Callable[[int], KnownProblem | Problem]
+_DEFAULT_EXPLAINERS = ("shapley", "kernel_shap", "pdp", "ale", "break_down", "lime", "mid", "ebm")
+
+
+def run_study(
+    explainers: Iterable[Explainer | str] | None = None,
+    problems: Iterable[str] | Mapping[str, Maker] | None = None,
+    *,
+    seeds: int = 3,
+    budgets: Iterable[int] = (500, 2000, 8000),
+    rows: int = 50,
+    n_jobs: int = 1,
+    folder: str | os.PathLike[str] | None = None,
+    progress: bool = False,
+) -> Trials:
+    """Score explainers against the truth, on every problem, with every seed and budget.
+
+    Parameters
+    ----------
+    explainers : iterable of Explainer or str, optional
+        One without a ``budget`` setting runs once for each problem and seed.
+    problems : iterable of str, or mapping, optional
+        Names of the simulated problems, by default all. Or your own, each a function from a seed to
+        a `KnownProblem`, or to a `Problem` whose exact Shapley values the engine can give.
+    seeds, rows : int
+        How many seeds, and how many rows each run explains.
+    budgets : iterable of int
+    n_jobs : int
+        How many processes; -1 for one per core.
+    folder : path, optional
+        Where each finished run is kept, so that an interrupted study resumes. Runs are known by
+        their names and settings, so use a new folder after changing the code of either.
+    progress : bool
+
+    Returns
+    -------
+    Trials
+    """
+    from joblib import Parallel, delayed
+
+    require_count("seeds", seeds)
+    require_count("rows", rows)
+    chosen = [as_explainer(explainer) for explainer in explainers or _DEFAULT_EXPLAINERS]
+    if len({explainer.name for explainer in chosen}) < len(chosen):
+        raise InputError("Two explainers have one name; give each its own.")
+    budgets, makers = list(budgets), _makers(problems)
+    variants = [variant for explainer in chosen for variant in _with_budgets(explainer, budgets)]
+    if folder is not None:
+        Path(folder).mkdir(parents=True, exist_ok=True)
+    groups = list(itertools.product(makers, range(seeds)))
+    jobs = (
+        delayed(_run_group)(name, makers[name], seed, variants, rows, folder)
+        for name, seed in groups
+    )
+    with showing(progress), step(f"Running {len(groups) * len(variants):,} explanations"):
+        finished = Parallel(n_jobs, return_as="generator")(jobs)
+        records = [
+            record for group, _ in zip(finished, track(groups), strict=True) for record in group
+        ]
+    return Trials(pd.DataFrame(records).astype({"budget": "Int64", "model_rows": "Int64"}))
+
+
+def _makers(problems: Iterable[str] | Mapping[str, Maker] | None) -> Mapping[str, Maker]:
+    if isinstance(problems, Mapping):
+        return problems
+    for name in (names := [problems] if isinstance(problems, str) else list(problems or SIMULATED)):
+        if name not in SIMULATED:
+            raise InputError(
+                f"There is no simulated problem called {name!r}; {choices(name, SIMULATED)}"
+            )
+    return {name: SIMULATED[name] for name in names}
+
+
+def _with_budgets(explainer: Any, budgets: list[int]) -> list[Explainer]:
+    if not (budgets and dataclasses.is_dataclass(explainer) and hasattr(explainer, "budget")):
+        return [explainer]
+    return [dataclasses.replace(explainer, budget=budget) for budget in budgets]  # type: ignore[type-var,misc]
+
+
+def _run_group(
+    name: str, make: Maker, seed: int, variants: list[Explainer], rows: int, folder: Any
+) -> list[dict[str, Any]]:
+    """Run every variant on one problem with one seed, but for those that an earlier study kept."""
+    records, known = [], None
+    for explainer in variants:
+        identity = repr((name, seed, rows, explainer.name, settings_of(explainer))).encode()
+        kept = folder and Path(folder) / f"{hashlib.sha256(identity).hexdigest()[:20]}.json"
+        if kept and kept.exists():
+            records.append(json.loads(kept.read_text("utf-8")))
+            continue
+        known = known or _as_known(make(seed), seed)
+        record = {"problem": name, "explainer": explainer.name, "seed": seed}
+        record |= {"budget": getattr(explainer, "budget", None)} | _run(known, explainer, rows)
+        if kept and record["failure"] is None:
+            write_text(kept, json.dumps(record))
+        records.append(record)
+    return records
+
+
+def _as_known(made: KnownProblem | Problem, seed: int) -> KnownProblem:
+    if isinstance(made, KnownProblem):
+        known = made
+    else:
+        engine = made.engine
+
+        def exact(rows: pd.DataFrame) -> Any:
+            found = engine.shapley(rows)
+            if found.sampled_orders.any():
+                raise InputError(
+                    f"{made.name} has no exact Shapley values; give an xk.KnownProblem."
+                )
+            return found.values
+
+        known = KnownProblem(made.with_seed(seed), exact, engine.partial_dependence)
+    return known
+
+
+def _run(known: KnownProblem, explainer: Explainer, rows: int) -> dict[str, Any]:
+    sample = known.problem.rows(rows)
+    truth = pd.DataFrame(known.attributions(sample.X), sample.X.index, sample.X.columns).to_numpy()
+    record: dict[str, Any] = dict.fromkeys([*ERRORS, "seconds", "model_rows"], np.nan) | {
+        "failure": None
+    }
+    # Each explainer is charged for the data's predictions, whichever of them runs first.
+    shared = dict.fromkeys([known.problem.background, known.problem.data, known.problem.scoring])
+    for table in shared:
+        known.problem.engine.predict(table)
+    try:
+        result = explain(known.problem, explainer, sample)
+    except Exception as error:
+        prefix = "Does not apply: " * isinstance(error, NotApplicable)
+        return record | {"failure": prefix + describe(error)}
+    cost = result.require("cost")
+    record |= {"seconds": cost.seconds, "model_rows": cost.model_rows + sum(map(len, shared))}
+    return record | _errors(result, known, truth, sample.weights)
+
+
+def _errors(result: Explanation, known: KnownProblem, truth: Any, weights: Any) -> dict[str, float]:
+    found, features = {}, known.problem.features
+    if result.attributions is not None:
+        squares = [
+            weights @ (t**2).sum(axis=1)
+            for t in (result.attributions.values.to_numpy() - truth, truth)
+        ]
+        found["attribution_error"] = float(np.sqrt(squares[0] / squares[1]))
+    if (part := result.importances) is not None and set(part.values.index) == set(features):
+        ours = shares(part.values.reindex(features).to_numpy(np.float64), quadratic=part.quadratic)
+        found["importance_error"] = float(
+            np.abs(ours - shares(weights @ np.abs(truth), quadratic=False)).sum() / 2
+        )
+    if result.effects is not None and known.effect is not None:
+        missed = size = 0.0
+        for name in (name for name in features if name in result.effects):
+            table = result.effects[name]
+            true, share = (
+                known.effect(name, table["value"]),
+                table["weight"] / table["weight"].sum(),
+            )
+            true = true - share @ true
+            missed, size = missed + share @ (table["effect"] - true) ** 2, size + share @ true**2
+        found["effect_error"] = float(np.sqrt(missed / size)) if size else np.nan
+    return found
