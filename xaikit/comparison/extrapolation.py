@@ -9,12 +9,12 @@ from xaikit.data.segments import Segments
 from xaikit.metrics.novelty import Novelty
 from xaikit.problem.problem import Problem
 
-ANY_FEATURE = "(any)"
+_OVERALL = "(overall)"
 _MOST_ROWS, _MOST_PRODUCTS, _PROBES = 50_000, 3e10, 2000
 
 
 def novelty_by_probe(problem: Problem) -> pd.DataFrame:
-    """Return, by feature and for any, the share of each kind of row with an odd combination."""
+    """Return, overall and by feature, the share of each kind of row with an odd combination."""
     rng, background = problem.rng("novelty"), problem.background
     cuts = [Segments.of(feature, problem.grid(name)) for name, feature in problem.schema.items()]
     sizes = np.array([len(segments) for segments in cuts])
@@ -40,5 +40,5 @@ def novelty_by_probe(problem: Problem) -> pd.DataFrame:
             "one feature": [singly.mean(), *singly],
             "mixtures": shares(novelty(np.where(kept, rows, donors))),
         },
-        pd.Index([ANY_FEATURE, *problem.features], tupleize_cols=False),
+        pd.Index([_OVERALL, *problem.features], tupleize_cols=False),
     )
