@@ -2,7 +2,10 @@ import json
 import subprocess
 import sys
 
+import joblib
+import numpy as np
 import pytest
+import skops.io
 
 import xaikit as xk
 import zoo
@@ -62,6 +65,33 @@ def test_study(run, tmp_path):
     assert "Error against cost" in (tmp_path / "p.html").read_text("utf-8")
 
 
+@pytest.mark.parametrize("model", ["m.pkl", "m.skops", "rating.py:price", "rating:price"])
+def test_other_ways_to_give_a_model(run, tmp_path, monkeypatch, model):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    ridge = zoo.case("ridge").model
+    joblib.dump(ridge, "m.pkl")
+    skops.io.dump(ridge, "m.skops")
+    (tmp_path / "rating.py").write_text(f"def price(X): return X @ {ridge.coef_.tolist()}")
+    line = f"compare {model} train.parquet --features age,zero --explainers pdp --json - -q"
+    if model == "m.pkl":
+        assert "would run any code" in run(line)[2]
+        line += " --allow-pickle"
+    curve = json.loads(run(line)[1])["effects"]["age"]
+    assert np.diff(curve["pdp"]) == pytest.approx(ridge.coef_[0] * np.diff(curve["value"]))
+
+
+def test_a_csv_with_other_headers_gives_the_parquet_files_result(run):
+    zoo.TRAIN.rename(columns=lambda name: f" {name.upper()}").to_csv(
+        "t.csv", sep=";", decimal=",", index=False
+    )
+    results = [
+        json.loads(run(f"compare model.txt {file} --weight w --explainers pdp --json - -q")[1])
+        for file in ("train.parquet", "t.csv")
+    ]
+    clean, messy = (result["methods"]["pdp"]["attributions"]["values"] for result in results)
+    assert list(messy.values()) == list(clean.values())
+
+
 def test_list(run):
     status, printed, _ = run("list")
     assert status == 0
@@ -80,7 +110,7 @@ def test_a_failing_explainer_is_reported_and_the_rest_is_written(run, monkeypatc
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("model.txt train.parquet --target Count", "did you mean 'count'?"),
+        ("model.txt train.parquet --target cout", "did you mean 'count'?"),
         ("model.txt train.parquet --weight zero", "is negative"),
         ("model.txt train.parquet --explainers shapp", "no explainer called 'shapp'"),
         ("model.txt empty.parquet", "no rows in data"),

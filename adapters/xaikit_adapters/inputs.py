@@ -53,3 +53,12 @@ def is_a(model: object, package: str, *kinds: str) -> bool:
         kind.__name__ in kinds and kind.__module__.partition(".")[0] == package
         for kind in type(model).__mro__
     )
+
+
+def booster_of(model: Any) -> Any:
+    """Return a LightGBM or XGBoost booster itself, or the one in its scikit-learn wrapper."""
+    if not hasattr(model, "fit"):
+        return model
+    if not model.__sklearn_is_fitted__():
+        raise not_fitted(model)
+    return model.get_booster() if hasattr(model, "get_booster") else model.booster_

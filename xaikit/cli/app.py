@@ -45,7 +45,8 @@ def compare(
         list[Path],
         typer.Argument(
             metavar="[MODEL] DATA",
-            help="A LightGBM model file, then a Parquet, Feather, CSV or TSV table.",
+            help="A model file, module:name or file.py:name; then a Parquet, Feather, CSV, TSV or "
+            "Excel table.",
         ),
     ],
     test: Annotated[
@@ -87,6 +88,15 @@ def compare(
         str, _option("auto, or blackbox to use only the model's own predict.", "NAME")
     ] = "auto",
     name: Annotated[str | None, _option("The title of the page.", "TEXT")] = None,
+    encoding: Annotated[
+        str, _option("Of CSV and TSV files. Default: utf-8.", "NAME")
+    ] = "utf-8-sig",
+    allow_pickle: Annotated[
+        bool,
+        typer.Option(
+            "--allow-pickle", help="Open a model file that can run code. Only if you trust it."
+        ),
+    ] = False,
     explainers: Explainers = None,
     rows: Rows = None,
     seed: Seed = 0,
@@ -108,19 +118,27 @@ def compare(
             "With --offset, --predictions needs --link, and --includes-offset or --excludes-offset."
         )
     from xaikit.cli.job import Job
-    from xaikit.data.files import read_table
-    from xaikit.engine.adapters import load_model
+    from xaikit.cli.models import open_model
+    from xaikit.data.reading import read_table, with_names
+    from xaikit.engine.adapters import adapter_for
     from xaikit.engine.wrappers import Predictions
     from xaikit.problem.problem import Problem
 
     job = Job(_names(explainers), rows, page, json, quiet, inputs=[*files, test, background])
     with showing(not quiet), step("Reading the model and the data"):
+        if predictions is None:
+            model = open_model(files[0], allow_pickle)
+        else:
+            model = Predictions(predictions, link=link, includes_offset=includes_offset)
+        data = read_table(files[-1], encoding)
+        own = adapter_for(model).features(model, list(data)) or ()
+        data = with_names(
+            data, [*own, *(_names(features) or ()), target, weight, offset, predictions]
+        )
         problem = Problem(
-            load_model(files[0])
-            if predictions is None
-            else Predictions(predictions, link=link, includes_offset=includes_offset),
-            read_table(files[-1]),
-            test=test and read_table(test),
+            model,
+            data,
+            test=test and with_names(read_table(test, encoding), data),
             features=_names(features),
             target=target,
             weight=weight,
@@ -128,7 +146,7 @@ def compare(
             link=link,
             loss=loss,
             output=output,
-            background=background and read_table(background),
+            background=background and with_names(read_table(background, encoding), data),
             engine=engine,
             seed=seed,
             name=name,

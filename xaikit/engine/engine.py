@@ -1,13 +1,10 @@
 """The engine: one quantity, by whichever route serves."""
 
 import copy
-from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from xaikit.aliases import Bools, Floats, Ints
@@ -15,6 +12,7 @@ from xaikit.compiled import blocks
 from xaikit.data.features import Schema
 from xaikit.data.sample import Sample
 from xaikit.engine.distinct import distinct_rows
+from xaikit.engine.encoded import VALUES_PER_BATCH, EncodedRows
 from xaikit.engine.routes import Route
 from xaikit.engine.scale import Scale
 from xaikit.engine.shapley.estimate import ShapleyValues
@@ -29,7 +27,6 @@ from xaikit.engine.trees.sums import LeafSums
 from xaikit.errors import InputError
 
 DEFAULT_BUDGET = 20_000
-_VALUES_PER_BATCH = 2**22
 _MOST_INTERACTION_VALUES = 2**27
 
 
@@ -71,21 +68,20 @@ class Engine:
         self._background = background
         self._seed = seed
         self.probes: set[str] = set()
-        self._matrices: WeakKeyDictionary[Sample, NDArray[Any]] = WeakKeyDictionary()
-        self._scores: WeakKeyDictionary[Sample, Floats] = WeakKeyDictionary()
+        self._rows = EncodedRows(route, scale, schema, background)
         self.trees: Trees | None = None
         self.terms: Terms | None = None
         self._sums: LeafSums | TermSums | None = None
 
         def weighted_background() -> tuple[NDArray[Any], Floats]:
-            return self._matrix(background), background.weights
+            return self._rows.matrix(background), background.weights
 
         if isinstance(route, TreeRoute) and scale.is_models_own:
             value = scale.eta(route.forest.value)
-            self.trees = Trees(route, value, self._matrix, len(schema))
+            self.trees = Trees(route, value, self._rows.matrix, len(schema))
             self._sums = LeafSums(route.forest, value, len(schema), weighted_background)
         elif isinstance(route, TermRoute) and scale.is_models_own:
-            self.terms = Terms(route, scale.mix, self._matrix, list(schema))
+            self.terms = Terms(route, scale.mix, self._rows.matrix, list(schema))
             self._sums = TermSums(route, scale.mix, weighted_background)
 
     def with_seed(self, seed: int) -> "Engine":
@@ -109,7 +105,7 @@ class Engine:
     @cached_property
     def distinct_background(self) -> Sample:
         """The background, with rows that the model cannot tell apart merged into one."""
-        first, rank = distinct_rows(self._matrix(self._background))
+        first, rank = distinct_rows(self._rows.matrix(self._background))
         weights = np.bincount(rank, self._background.weights).astype(np.float64)
         return Sample(self._background.X.take(first), weights, origin=(self._background, first))
 
@@ -128,12 +124,12 @@ class Engine:
 
     def predict(self, X: Any) -> Floats:
         """Return η for each row."""
-        return self._scale.eta(self._raw(X))
+        return self._scale.eta(self._rows.raw(X))
 
     def response(self, X: Any) -> Floats:
         """Return the predictions themselves, with a `Sample`'s offset: what losses are taken of."""
-        rows = self._sample(X)
-        return self._scale.response(self._raw(rows), rows.offset)
+        rows = self._rows.sample(X)
+        return self._scale.response(self._rows.raw(rows), rows.offset)
 
     def coalition_values(self, rows: Any, masks: ArrayLike) -> Floats:
         """Return v(S): the weighted mean of η over the background, with S fixed at a row's values.
@@ -148,7 +144,7 @@ class Engine:
         -------
         numpy.ndarray of shape (rows, coalitions)
         """
-        return self._coalition_values(self._matrix(rows), self._masks(masks, (2,)))
+        return self._coalition_values(self._rows.matrix(rows), self._masks(masks, (2,)))
 
     def shapley(
         self, rows: Any, *, budget: int | None = None, precision: float | None = None
@@ -164,8 +160,8 @@ class Engine:
         precision : float, optional
             Stop an estimate early, once its standard errors are this small relative to its values.
         """
-        sample = self._sample(rows)
-        matrix = self._matrix(sample)
+        sample = self._rows.sample(rows)
+        matrix = self._rows.matrix(sample)
         self.probes.add("mixtures")
         if self._sums is not None and (budget is None or self._sums.shapley_cost <= budget):
             values, exact = self._sums.shapley(matrix), np.zeros(len(sample), np.bool_)
@@ -174,7 +170,7 @@ class Engine:
         population = Population(
             lambda mixture: self._scale.eta(self._route.raw(mixture)),
             self._route.sources,
-            self._matrix(donors),
+            self._rows.matrix(donors),
             self.predict(donors),
             donors.weights / donors.weights.sum(),
             len(self._schema),
@@ -188,7 +184,7 @@ class Engine:
         It is symmetric, with zeros on the diagonal. Without a shortcut it takes every coalition,
         and `NotApplicable` is raised if they cost more model rows per row than the `budget`.
         """
-        matrix, features = self._matrix(rows), len(self._schema)
+        matrix, features = self._rows.matrix(rows), len(self._schema)
         if matrix.shape[1] * features**2 > _MOST_INTERACTION_VALUES:
             most = _MOST_INTERACTION_VALUES // features**2
             raise InputError(f"Pair values of {features} features fit for {most:,} rows at a time.")
@@ -210,8 +206,8 @@ class Engine:
         -------
         numpy.ndarray of shape (rows, coalitions, donors)
         """
-        members, theirs = self._masks(masks, (2, 3)), self._matrix(donors)
-        eta = np.concatenate(list(self._mix(self._matrix(rows), theirs, members)))
+        members, theirs = self._masks(masks, (2, 3)), self._rows.matrix(donors)
+        eta = np.concatenate(list(self._rows.mix(self._rows.matrix(rows), theirs, members)))
         return eta.reshape(-1, len(members), theirs.shape[1])
 
     def partial_dependence(self, features: Any, grid: Any) -> Floats:
@@ -223,13 +219,15 @@ class Engine:
         grid : sequence, table or Sample
             One feature's values, or rows with a column for each feature.
         """
-        points, rank, mask = self._fixing(features, grid)
-        return self._coalition_values(points, mask).take(rank)
+        points, rank, mask = self._rows.fixing(features, grid)
+        return self._coalition_values(points, self._noted(mask)).take(rank)
 
     def profiles(self, rows: Any, features: Any, grid: Any) -> Floats:
         """Return each row's η with features set to each grid point, of shape (rows, points)."""
-        points, rank, mask = self._fixing(features, grid)
-        by_point = np.concatenate(list(self._mix(points, self._matrix(rows), mask)))
+        points, rank, mask = self._rows.fixing(features, grid)
+        by_point = np.concatenate(
+            list(self._rows.mix(points, self._rows.matrix(rows), self._noted(mask)))
+        )
         return np.asarray(by_point[rank].T)
 
     def permuted(
@@ -247,15 +245,15 @@ class Engine:
         response : bool
             Return what `response` does, in place of η.
         """
-        rows = self._sample(rows)
-        matrix = self._matrix(rows)
+        rows = self._rows.sample(rows)
+        matrix = self._rows.matrix(rows)
         if donors is None:
             donors = self._background.draw(matrix.shape[1], np.random.default_rng(self._seed))
         replaced = self._noted(self._schema.mask(features))[self._route.sources]
-        donated = self._matrix(self._background)[replaced].take(donors, axis=1)
+        donated = self._rows.matrix(self._background)[replaced].take(donors, axis=1)
         changed = np.flatnonzero((donated != matrix[replaced]).any(axis=0))
-        raw = self._raw(rows).copy()
-        for batch in blocks(len(changed), _VALUES_PER_BATCH // max(len(matrix), 1)):
+        raw = self._rows.raw(rows).copy()
+        for batch in blocks(len(changed), VALUES_PER_BATCH // max(len(matrix), 1)):
             mixture = matrix.take(changed[batch], axis=1)
             mixture[replaced] = donated.take(changed[batch], axis=1)
             raw[changed[batch]] = self._route.raw(mixture)
@@ -272,7 +270,9 @@ class Engine:
         masks : array of bool, of shape (rows, features)
         """
         kept = self._masks(masks, (2,)).T[self._route.sources]
-        mixture = np.where(kept, self._matrix(rows), self._matrix(self._background)[:, donors])
+        mixture = np.where(
+            kept, self._rows.matrix(rows), self._rows.matrix(self._background)[:, donors]
+        )
         return self._scale.eta(self._route.raw(mixture))
 
     def _noted(self, masks: Bools) -> Bools:
@@ -280,30 +280,6 @@ class Engine:
         if taken := np.minimum(kept, len(self._schema) - kept).max():
             self.probes.add("one feature" if taken == 1 else "mixtures")
         return masks
-
-    def _sample(self, rows: Any) -> Sample:
-        if isinstance(rows, Sample):
-            return rows
-        X = self._schema.conform(rows, "rows")
-        return Sample(X, np.ones(len(X)))
-
-    def _matrix(self, table: Any) -> NDArray[Any]:
-        rows = self._sample(table)
-        if rows not in self._matrices:
-            if rows.origin is not None and rows.origin[0] in self._matrices:
-                return self._matrices[rows.origin[0]].take(rows.origin[1], axis=1)
-            self._matrices[rows] = self._route.encode(rows.X)
-        return self._matrices[rows]
-
-    def _raw(self, table: Any) -> Floats:
-        rows = self._sample(table)
-        if rows.stored is not None:
-            return rows.stored[:, None]
-        if rows not in self._scores:
-            if rows.origin is not None and rows.origin[0] in self._scores:
-                return self._scores[rows.origin[0]][rows.origin[1]]
-            self._scores[rows] = self._route.raw(self._matrix(rows))
-        return self._scores[rows]
 
     def _masks(self, masks: ArrayLike, dimensions: tuple[int, ...]) -> Bools:
         members = np.asarray(masks, np.bool_)
@@ -315,47 +291,12 @@ class Engine:
             )
         return self._noted(members)
 
-    def _fixing(self, features: Any, grid: Any) -> tuple[NDArray[Any], Ints, Bools]:
-        """Return the distinct grid points as rows, each point's rank, and the features' mask."""
-        names = self._schema.names(features)
-        if not isinstance(grid, Sample):
-            if not isinstance(grid, pd.DataFrame):
-                grid = pd.DataFrame(dict(zip(names, _columns_of(grid, len(names)), strict=True)))
-            # The other features are masked out, but must be valid: take them from a real row.
-            points = self._background.X.take(np.zeros(len(grid), np.intp)).reset_index(drop=True)
-            for name in names:
-                points[name] = grid[name].reset_index(drop=True)
-            grid = points
-        matrix, mask = self._matrix(grid), self._schema.mask(names)
-        first, rank = distinct_rows(matrix[mask[self._route.sources]])
-        return matrix.take(first, axis=1), rank, self._noted(mask[None])
-
     def _coalition_values(self, matrix: NDArray[Any], masks: Bools) -> Floats:
         if self._sums is not None:
             first, rank = distinct_rows(matrix)
             return self._sums.coalition_values(matrix.take(first, axis=1), masks)[rank]
         donors = self.distinct_background
         shares = donors.weights / donors.weights.sum()
-        batches = self._mix(matrix, self._matrix(donors), masks)
+        batches = self._rows.mix(matrix, self._rows.matrix(donors), masks)
         means = [(eta * shares).sum(axis=1) for eta in batches]
         return np.concatenate(means).reshape(-1, len(masks))
-
-    def _mix(self, ours: NDArray[Any], theirs: NDArray[Any], masks: Bools) -> Iterator[Floats]:
-        """Yield η for one batch of (row, coalition) pairs after another, against every donor."""
-        columns, donors = theirs.shape
-        per_donor = masks if masks.ndim == 3 else masks[:, None]
-        from_ours = np.moveaxis(per_donor, 2, 0)[self._route.sources]
-        batch_size = _VALUES_PER_BATCH // (max(columns, 1) * donors)
-        for batch in blocks(ours.shape[1] * len(masks), batch_size):
-            row, mask = np.divmod(np.arange(batch.start, batch.stop), len(masks))
-            mixture = np.where(from_ours[:, mask], ours[:, row, None], theirs[:, None])
-            raw = self._route.raw(mixture.reshape(columns, len(row) * donors))
-            yield self._scale.eta(raw).reshape(-1, donors)
-
-
-def _columns_of(grid: Any, count: int) -> list[Any]:
-    if count == 1 and np.ndim(grid) == 1:
-        return [grid]
-    if np.ndim(grid) != 2 or np.shape(grid)[1] != count:
-        raise InputError(f"grid must have a column for each of its {count} features.")
-    return [list(column) for column in zip(*grid, strict=True)]

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 import xaikit as xk
-from xaikit_adapters.inputs import as_matrix, is_a, not_fitted, require_width
+from xaikit_adapters.inputs import as_matrix, booster_of, is_a, require_width
 from xaikit_adapters.lightgbm.objectives import read_objective
 from xaikit_adapters.lightgbm.text import ModelText
 
@@ -22,7 +22,7 @@ class LightGBMAdapter:
 
     def features(self, model: Any, columns: Sequence[xk.Name]) -> list[xk.Name] | None:
         """Name the model's inputs, undoing LightGBM's replacement of spaces by underscores."""
-        stored = _booster(model).feature_name()
+        stored = booster_of(model).feature_name()
         if stored == [f"Column_{position}" for position in range(len(stored))]:
             return None
         spelling = {str(name).replace(" ", "_"): name for name in columns}
@@ -30,7 +30,7 @@ class LightGBMAdapter:
 
     def adapt(self, model: Any, X: pd.DataFrame) -> xk.AdaptedModel:
         """Present the model, with the trees that its own predict uses."""
-        booster = _booster(model)
+        booster = booster_of(model)
         require_width(booster.num_feature(), X)
         text = ModelText.of(booster.model_to_string())
         objective = read_objective(text)
@@ -91,14 +91,6 @@ class LightGBMAdapter:
             raise xk.InputError(
                 f"The LightGBM model in {str(path)!r} is damaged ({error}); save it again."
             ) from error
-
-
-def _booster(model: Any) -> Any:
-    if not hasattr(model, "fit"):
-        return model
-    if not model.__sklearn_is_fitted__():
-        raise not_fitted(model)
-    return model.booster_
 
 
 def _labels_by_column(booster: Any, text: ModelText, X: pd.DataFrame) -> dict[int, pd.Index]:

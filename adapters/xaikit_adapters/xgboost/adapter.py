@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 import xaikit as xk
-from xaikit_adapters.inputs import as_matrix, is_a, not_fitted, require_width
+from xaikit_adapters.inputs import as_matrix, booster_of, is_a, require_width
 from xaikit_adapters.linear import linear_terms
 from xaikit_adapters.xgboost.export import Export
 from xaikit_adapters.xgboost.labels import labels_by_column
@@ -28,13 +28,13 @@ class XGBoostAdapter:
 
     def features(self, model: Any, columns: Sequence[xk.Name]) -> list[xk.Name] | None:
         """Name the model's inputs, which XGBoost keeps as text."""
-        stored = _booster(model).feature_names
+        stored = booster_of(model).feature_names
         spelling = {str(name): name for name in columns}
         return None if stored is None else [spelling.get(name, name) for name in stored]
 
     def adapt(self, model: Any, X: pd.DataFrame) -> xk.AdaptedModel:
         """Present the model, with the rounds that its own predict uses."""
-        booster = _booster(model)
+        booster = booster_of(model)
         require_width(booster.num_features(), X)
         export = Export(json.loads(booster.save_raw("json"))["learner"])
         # A wrapper stops at its best round, but its booster does not.
@@ -56,14 +56,6 @@ class XGBoostAdapter:
             raise xk.InputError(
                 f"The XGBoost model in {str(path)!r} is damaged; save it again."
             ) from error
-
-
-def _booster(model: Any) -> Any:
-    if not hasattr(model, "fit"):
-        return model
-    if not model.__sklearn_is_fitted__():
-        raise not_fitted(model)
-    return model.get_booster()
 
 
 def _present(
