@@ -131,6 +131,15 @@ def test_ale_samples_full_steps_openly():
     assert (len(whole.notes), len(sampled.notes)) == (0, 1)
 
 
+def test_ale_counts_the_rows_beyond_its_curve():
+    problem = xk.Problem(lambda X: X["x0"], normal_frame(50, 1))
+    assert (
+        xk.explain(problem, "ale", pd.DataFrame({"x0": [0.0, 9.0]}))
+        .notes[0]
+        .count("in 1 of the rows")
+    )
+
+
 def test_lime_reads_the_slope_near_the_row_and_reports_its_fit():
     data, row = normal_frame(4000, 2), pd.DataFrame({"x0": [1.5], "x1": [0.0]})
     problem = xk.Problem(lambda X: X["x0"].abs() + 2 * X["x1"], data)

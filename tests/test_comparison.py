@@ -117,3 +117,16 @@ def test_no_interaction_and_no_importance_is_reported_where_there_is_none():
     constant = xk.compare(zoo.case("lightgbm lone leaf").problem(), ["kernel_shap", "shapley"])
     assert not constant.importances.any(axis=None)
     assert not constant.agreement.any(axis=None)
+
+
+def test_a_comparison_without_attributions_has_findings_and_a_page(problem, tmp_path):
+    study = xk.compare_models({2023: problem, 2024: problem}, "permutation")
+    assert json.loads(study.to_json())["findings"][0].startswith("Importance is led by age")
+    assert "2024" in study.to_html(tmp_path / "page.html").read_text("utf-8")
+
+
+def test_a_constant_model_gives_no_method_anything_to_say():
+    problem = xk.Problem(lambda X: np.full(len(X), 0.1), zoo.TRAIN[zoo.NUMBERS])
+    study = xk.compare(problem, ["gam", "lime", "shapley"], 20)
+    assert not study.agreement.any(axis=None)
+    assert not study.suspects

@@ -57,3 +57,14 @@ def test_sets_of_labels_and_gaps_are_put_in_words(name):
 def test_a_constant_model_has_one_rule():
     result = xk.explain(zoo.case("lightgbm lone leaf").problem(), "rules", 2)
     assert result.rules["rule"].tolist() == ["otherwise"]
+
+
+def test_an_unseen_level_meets_a_condition_as_its_words_say():
+    data = pd.DataFrame({"c": list("xyz") * 100})
+    problem = xk.Problem(lambda X: 2.0 * (X["c"] != "x"), data, test=data.replace("y", "new"))
+    result = xk.explain(problem, Rules(local=0), 1)
+    first = result.rules.iloc[0]
+    assert first["coverage"] == pytest.approx(
+        {"c is “x”": 1 / 3, "c is not “x”": 2 / 3}[first["rule"]]
+    )
+    assert result.fidelity["r2"]["test"] == pytest.approx(1)

@@ -266,6 +266,7 @@ def test_attributions_from_elsewhere_join_or_are_refused():
         (theirs, TEST[30:60], "other rows: its values of 'age' differ"),
         (frame, TEST[:20], "other rows: its index"),
         (frame[::-1].set_axis(frame.index), rows, "same rows in another order"),
+        (frame + 500, rows, "only from a base of"),
         (2 * frame, rows, "does not add up"),
     ]:
         with pytest.raises(xk.InputError, match=message):

@@ -190,3 +190,36 @@ def test_mid_and_its_curves_follow_any_link(link):
     assert result.summary().fidelity["uninterpreted_response"].item() < 1e-12
     curve = result.plot.ice("age", scale="response").collections[-1].get_segments()[0]
     assert_allclose(curve[:, 1], inverse(curve[:, 0] / 100), atol=1e-5)
+
+
+def test_gam_follows_a_long_tailed_feature():
+    data = pd.DataFrame({"a": np.random.default_rng(0).lognormal(0, 2, 3000)})
+    problem = xk.Problem(lambda X: np.log(X["a"]), data[:2000], test=data[2000:])
+    assert xk.explain(problem, "gam").fidelity["r2"]["test"] > 0.99
+
+
+def test_mid_regressor_keeps_integer_column_names():
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 3)), columns=[2, 1, 0])
+    y = X[0] * X[1]
+    assert MIDRegressor([(0, 1)], smoothing=0).fit(X, y).score(X, y) == pytest.approx(1)
+
+
+def test_a_ladder_refuses_a_loss_that_does_not_score_a_mean():
+    with pytest.raises(xk.InputError, match="rungs predict the mean"):
+        ladder(zoo.case("ridge").problem(test=TEST, target="amount", loss="quantile:0.9"))
+
+
+def test_one_class_of_several_can_be_edited():
+    problem = zoo.case("lightgbm multiclass").problem(test=TEST, target="band")
+    climbed = ladder(problem, 0)
+    changes = xk.edit(problem, climbed.models["GAM"], xk.Monotone("age")).changes
+    assert changes.loc["loss", "before"] == pytest.approx(climbed.rungs["loss"]["GAM"])
+
+
+def test_dates_are_flattened_and_read_by_the_day():
+    data = pd.DataFrame({"t": pd.date_range("2020-01-01", periods=200), "y": np.arange(200.0)})
+    problem = xk.Problem(xk.Predictions("y"), data, test=data, target="y")
+    climbed = ladder(problem, 0)
+    assert climbed.coefficients.iloc[0].tolist() == ["t", "per day", pytest.approx(1, 1e-3)]
+    model = xk.edit(problem, climbed.models["linear"], xk.Flatten("t", low="2020-06-01")).model
+    assert np.ptp(model.predict(data[152:])) < 1e-9 < np.ptp(model.predict(data[151:]))

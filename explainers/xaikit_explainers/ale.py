@@ -37,6 +37,7 @@ class ALE:
     def explain(self, problem: xk.Problem, rows: pd.DataFrame) -> xk.Explanation:
         """Trace every feature's curve, and read each row's attributions off it."""
         tables, values, sampled = {}, {}, []
+        beyond = np.zeros(len(rows), np.bool_)
         encoded = problem.schema.encode(problem.background.X)
         for position, name in enumerate(xk.track(problem.features)):
             feature, grid = problem.schema[name], problem.grid(name, self.grid_size)
@@ -50,11 +51,19 @@ class ALE:
                 ["value", "effect", "weight", "stderr"]
             ]
             values[name] = _read_off(feature.covering(rows[name]), points, effect, rows[name])
+            own = feature.covering(rows[name]).encode(rows[name])
+            is_within = (own >= points[0]) & (own <= np.nanmax(points, initial=-np.inf))
+            beyond |= ~pd.Index(own).isin(points) & ~(is_within & (feature.levels is None))
             sampled += [name] * is_sampled
         attributions = xk.Attributions(
             pd.DataFrame(values, rows.index), problem.engine.base, additive=False
         )
         notes = [f"Samples the fuller steps of {len(sampled)} features."] if sampled else []
+        if beyond.any():
+            notes.append(
+                f"Values lie beyond the background's in {beyond.sum():,} of the rows. The curve is "
+                "flat there, and as 0 for a level or a gap that the background lacks."
+            )
         return xk.Explanation(
             attributions=attributions, effects=xk.Effects(tables), probes="data", notes=notes
         )

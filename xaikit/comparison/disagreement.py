@@ -120,7 +120,10 @@ def split_gap(
         {
             "share": features.sum(min_count=1),
             "size": {c: np.sqrt(weights @ (step**2).sum(axis=1)) for c, step in steps.items()},
-            "feature": {c: by.idxmax() if by.max() > 1e-9 else None for c, by in features.items()},
+            "feature": pd.Series(
+                {c: by.idxmax() if by.max() > 1e-9 else None for c, by in features.items()},
+                dtype=object,
+            ),
         }
     ).sort_values("share", ascending=False, kind="stable")
     features.insert(0, "share", features.sum(axis=1, min_count=1))

@@ -67,9 +67,9 @@ def _surrogates(fidelity: pd.DataFrame) -> str:
 def _exactly_alike(agreement: pd.DataFrame) -> str:
     groups = (sorted(agreement.index[gaps < 1e-8]) for _, gaps in agreement.items())
     largest = max(groups, key=len, default=[])
-    return f"The attributions of {_joined(largest)} agree exactly." * (
-        1 < len(largest) < len(agreement)
-    )
+    if not 1 < len(largest) < len(agreement):
+        return ""
+    return f"The attributions of {_joined(largest)} agree exactly."
 
 
 def _closest_and_furthest(agreement: pd.DataFrame) -> str:

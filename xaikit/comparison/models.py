@@ -35,9 +35,11 @@ def compare_models(
     Comparison
         With the models in the place of methods.
     """
+    if not isinstance(problems, Mapping):
+        raise InputError("Give the problems as a dict, from the name to show to each problem.")
     _require_alike(list(problems.values()))
     return Comparison(
-        replace(explain(p, explainer, rows), name=name) for name, p in problems.items()
+        replace(explain(p, explainer, rows), name=str(name)) for name, p in problems.items()
     )
 
 

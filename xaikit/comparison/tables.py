@@ -32,6 +32,8 @@ def complexity(fidelity: pd.DataFrame) -> pd.Series:
     scores = fidelity.reindex(columns=["r2_without_pairs", "r2"]).dropna()
     additive = np.clip(scores["r2_without_pairs"].max(), 0, 1)
     with_pairs = np.clip(scores["r2"].max(), additive, 1)
+    if additive < 0.99 and (scores["r2"] == scores["r2_without_pairs"]).all():
+        with_pairs = np.nan  # no pair was fitted, so the rest could be either
     return pd.Series(
         {"additive": additive, "pairwise": with_pairs - additive, "higher": 1 - with_pairs}
     )

@@ -68,7 +68,7 @@ def _fault(values: Floats, reference: Floats, weights: Floats) -> str:
     if likeness < -0.7:
         return "its signs seem to be reversed"
     if likeness > 0.7 and not 0.5 < ratio < 2:
-        return f"its values are {ratio:.3g} times the size of the model's, as if on another scale"
+        return f"its values are {ratio:.3g} times the size of the model's"
     if (
         product(*(np.sort(table, axis=1) for table in (values, reference)))
         > 0.95 * size * reference_size

@@ -59,7 +59,10 @@ def check_attributions(
     _require_finite(values, "attributions.values")
     _require_finite(attributions.base, "attributions.base")
     if np.abs(values.to_numpy()).max() <= _ROUNDING * abs(attributions.base):
-        values *= 0  # so that rounding error is not ranked and compared as if it meant something
+        # Rounding error must not be ranked and compared as if it meant something.
+        values *= 0
+        if attributions.stderr is not None:
+            attributions = replace(attributions, stderr=0 * attributions.stderr)
     additive = attributions.additive
     if prediction is not None and additive is not False:
         gap = np.abs(attributions.base + values.to_numpy().sum(axis=1) - prediction).max()

@@ -1,11 +1,11 @@
 """Editing an additive model, and measuring what that costs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from xaikit.engine.links import LINKS
+from xaikit.engine.links import LINKS, SOFTMAX
 from xaikit.errors import InputError
 from xaikit.metrics.fidelity import uninterpreted
 from xaikit.problem.problem import Problem
@@ -61,17 +61,22 @@ def edit(problem: Problem, model: AdditiveSurrogate, *edits: Flatten | Monotone)
     sample, scale = problem.scoring.without_zero_weights(), problem.scale
     link = problem.link if model.link == problem.link.name else LINKS[model.link]
     scores = [version.predict(sample.X) for version in (model, edited)]
-    if link != problem.link:
-        scores = [problem.link(link.inverse(score)) for score in scores]
-    eta = problem.engine.predict(sample)
-    before, after = (1 - uninterpreted(eta, score, sample.weights) for score in scores)
-    rows = {"r2": (before, after, after - before, np.nan)}
-    if sample.target is not None:
-        responses = (scale.response_from_eta(score, sample.offset) for score in scores)
+    rows, notes = {}, []
+    if link == SOFTMAX:
+        notes.append("There is no loss: one class's softmax score is not a probability.")
+    elif sample.target is not None:
+        on_own_link = replace(scale, link=link)
+        responses = (on_own_link.response_from_eta(score, sample.offset) for score in scores)
         old, new = (problem.loss(sample.target, response, sample.weights) for response in responses)
-        rows = {"loss": (old.mean, new.mean, (new - old).mean, (new - old).stderr), **rows}
+        rows["loss"] = old.mean, new.mean, (new - old).mean, (new - old).stderr
+    if link == problem.link:
+        eta = problem.engine.predict(sample)
+    else:
+        eta = link(problem.engine.response(replace(sample, offset=None)))
+    before, after = (1 - uninterpreted(eta, score, sample.weights) for score in scores)
+    rows["r2"] = before, after, after - before, np.nan
     paired = {name for term in model.components if len(term.axes) == 2 for name in term.features}
-    notes = [
+    notes += [
         f"The pairs with {name} are as they were."
         for name in dict.fromkeys(names)
         if name in paired

@@ -35,6 +35,13 @@ class Imported:
     name: str = "imported"
     additive: bool = True
 
+    def __post_init__(self) -> None:
+        if not isinstance(self.values, pd.DataFrame) and not hasattr(self.values, "base_values"):
+            raise InputError(
+                f"Give attributions as a DataFrame or a shap.Explanation, "
+                f"not a {type(self.values).__name__}."
+            )
+
     def explain(self, problem: Problem, rows: pd.DataFrame) -> Explanation:
         """Return the attributions, or raise `InputError` if they are for other rows or scales."""
         is_frame = isinstance(self.values, pd.DataFrame)
@@ -57,6 +64,11 @@ class Imported:
             return Explanation(attributions=part, notes=["Its scale is not checked."])
         base = self._base(problem, rows, table.sum(axis=1).to_numpy(np.float64))
         return Explanation(attributions=Attributions(table, base, reference="its own background"))
+
+    @property
+    def _stated_base(self) -> float | None:
+        bases = None if isinstance(self.values, pd.DataFrame) else self.values.base_values
+        return None if bases is None else float(np.mean(bases))
 
     def _other_rows(self, why: str) -> InputError:
         return InputError(
@@ -94,7 +106,18 @@ class Imported:
 
         eta = problem.engine.predict(rows)
         if adds_up_to(eta):
-            return float(np.mean(eta - totals))
+            base, population = float(np.mean(eta - totals)), problem.engine.predict(problem.data)
+            room = _TOLERANCE * np.ptp(population) + 1e-6 * abs(base)
+            stated = base if self._stated_base is None else self._stated_base
+            if (
+                abs(stated - base) > room
+                or not population.min() - room <= base <= population.max() + room
+            ):
+                raise InputError(
+                    f"{self.name} reaches the predictions only from a base of {base:.4g}, which is "
+                    "not its own or not one that the model could have; check its scale and class."
+                )
+            return base
         if adds_up_to(np.sort(eta), np.sort(totals)):
             raise self._other_rows("they are the same rows in another order")
         with np.errstate(all="ignore"):

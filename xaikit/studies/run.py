@@ -4,6 +4,7 @@ import dataclasses
 import hashlib
 import itertools
 import json
+import operator
 import os
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
@@ -66,10 +67,11 @@ def run_study(
 
     require_count("seeds", seeds)
     require_count("rows", rows)
+    explainers = [explainers] if isinstance(explainers, str) else explainers
     chosen = [as_explainer(explainer) for explainer in explainers or _DEFAULT_EXPLAINERS]
     if len({explainer.name for explainer in chosen}) < len(chosen):
         raise InputError("Two explainers have one name; give each its own.")
-    budgets, makers = list(budgets), _makers(problems)
+    budgets, makers = [operator.index(budget) for budget in budgets], _makers(problems)
     variants = [variant for explainer in chosen for variant in _with_budgets(explainer, budgets)]
     if folder is not None:
         Path(folder).mkdir(parents=True, exist_ok=True)

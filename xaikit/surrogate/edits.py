@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from xaikit.aliases import Floats, Name
-from xaikit.data.frames import as_numbers
+from xaikit.data.frames import as_numbers, is_time
 from xaikit.errors import InputError, choices, listing
 from xaikit.surrogate.additive import AdditiveSurrogate, Term
 from xaikit.surrogate.axes import Axis, Categories, Linear, Steps
@@ -42,13 +42,15 @@ class Flatten:
             cure = "its levels" if self.levels is None else "low and high, not levels"
             raise InputError(f"To flatten {self.feature!r}, give {cure}.")
         if isinstance(axis, Categories):
-            if unknown := [label for label in self.levels or () if label not in axis.levels]:
+            levels = [self.levels] if isinstance(self.levels, str) else list(self.levels)  # type: ignore[arg-type]
+            if unknown := [label for label in levels if label not in axis.levels]:
                 raise InputError(
                     f"There is no level {listing(unknown)}; {choices(unknown[0], axis.levels)}"
                 )
-            inside = axis.levels.isin(self.levels or ())
+            inside = axis.levels.isin(levels)
         else:
-            ends = as_numbers(pd.Series([self.low, self.high], name=self.feature))
+            given = pd.Series([self.low, self.high], name=self.feature)
+            ends = as_numbers(given.astype(column.dtype) if is_time(column.dtype) else given)
             low, high = np.nan_to_num(ends[0], nan=-np.inf), np.nan_to_num(ends[1], nan=np.inf)
             beside = np.nextafter([low, high], [-np.inf, np.inf])
             is_steps = isinstance(axis, Steps)

@@ -65,6 +65,11 @@ class MIDRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         weights = validation._check_sample_weight(sample_weight, target, ensure_non_negative=True)
         settings = self.get_params(deep=False)
         link, seed = settings.pop("link"), settings.pop("random_state")
+        with np.errstate(all="ignore"):
+            if not np.isfinite((scale := xk.as_link(link)).forward(target)).all():
+                raise xk.InputError(
+                    f"The {scale.name} link needs a target {scale.domain}; use another."
+                )
         data = frame.copy(deep=False)
         data[_TARGET] = target
         problem = xk.Problem(
@@ -91,4 +96,6 @@ class MIDRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             self, X, reset=reset, skip_check_array=is_table, ensure_all_finite="allow-nan"
         )
         frame = checked.to_pandas() if hasattr(checked, "to_pandas") else pd.DataFrame(checked)
-        return frame.set_axis(getattr(self, "feature_names_in_", np.arange(frame.shape[1])), axis=1)
+        if reset:
+            self._columns = frame.columns
+        return frame.set_axis(self._columns, axis=1)

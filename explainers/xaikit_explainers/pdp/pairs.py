@@ -16,7 +16,7 @@ _MOST_CELLS = 40_000
 
 def choose_pairs(problem: xk.Problem, wanted: Any, sizes: xk.Floats) -> list[Pair]:
     """Return the named pairs, or those among the features with the largest sizes."""
-    if not isinstance(wanted, int | str):
+    if not isinstance(wanted, int | np.integer | str):
         return problem.schema.pairs(wanted)
     if wanted != "all":
         xk.require_count("pairs", wanted, least=0)

@@ -36,7 +36,12 @@ class Cells:
             inside := np.flatnonzero(closed[: self.values.count()])
         ):
             closed[inside[0] : inside[-1]] = True
+        # A level never seen meets a condition that is worded by what it leaves out.
+        closed[-1] = self.feature.levels is not None and self._is_most(closed)
         return closed
+
+    def _is_most(self, allowed: xk.Bools) -> bool:
+        return bool(allowed[: self.values.count()].sum() > self.values.count() / 2)
 
     def describe(self, allowed: xk.Bools) -> str:
         """Put a set of cells in words."""
@@ -48,7 +53,7 @@ class Cells:
             return f"{name} is {'not missing' if len(inside) else 'missing'}"
         if self.feature.levels is None:
             text = self._range(inside[0], inside[-1], count)
-        elif len(inside) > count / 2:
+        elif self._is_most(allowed):
             outside = [
                 *self.values[:count][~allowed[:count]],
                 *[None] * (has_gaps and not takes_missing),

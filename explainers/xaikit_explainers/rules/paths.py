@@ -38,7 +38,8 @@ def candidate_rules(
         rules[node] = {}
         if parent >= 0:
             at, above = int(trees.feature[parent]), rules[parent]
-            rules[node] = above | {at: space.cells[at].closed(flags) & above.get(at, True)}
+            close = space.cells[at].closed
+            rules[node] = above | {at: close(close(flags) & above.get(at, True))}
     return distinct(rule for rule in rules.values() if rule), notes
 
 

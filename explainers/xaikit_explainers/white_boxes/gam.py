@@ -70,23 +70,38 @@ class GAM:
             places = map(problem.features.index, pair)
             terms.append(pygam.te(*(coding.margin(pygam, at, 6, self.smoothing) for at in places)))
         eta, weights = problem.engine.predict(data), data.weights / data.weights.mean()
+        centre = float(np.median(eta))  # so that a constant model leaves no rounding error
         gam = pygam.LinearGAM(pygam.terms.TermList(*terms), max_iter=1)
         # One step solves a linear model, but pygam prints that it did not converge.
         with contextlib.redirect_stdout(io.StringIO()), np.errstate(all="ignore"):
-            gam.fit(coding.frame.to_numpy(), eta, weights)
+            gam.fit(coding.frame.to_numpy(), eta - centre, weights)
         notes = [f"Fits on {len(data):,} of the {len(whole):,} rows."] * (len(data) < len(whole))
-        return xk.Explanation(surrogate=coding.undo(fitted_terms(gam, coding.frame)), notes=notes)
+        fitted = coding.undo(fitted_terms(gam, coding.frame))
+        return xk.Explanation(
+            surrogate=replace(fitted, intercept=fitted.intercept + centre), notes=notes
+        )
+
+
+def _knots_if_skewed(values: xk.Floats) -> xk.Floats | None:
+    """Return quantiles to rank a long-tailed feature by: pygam spaces its knots evenly."""
+    distinct = np.unique(values)
+    low, high = np.quantile(distinct, [0.25, 0.75])
+    if len(distinct) <= 2 or high - low > np.ptp(values) / 12:
+        return None
+    return np.unique(np.quantile(distinct, np.linspace(0, 1, 300), method="nearest"))
 
 
 class _Coding:
     """The features as pygam takes them: codes without gaps, and numbers without missing values.
 
-    A number's missing values are filled, and flagged in a further column.
+    A number's missing values are filled, and flagged in a further column. One with a long tail is
+    replaced by its ranks.
     """
 
     def __init__(self, problem: xk.Problem, X: pd.DataFrame) -> None:
         self._names, self._categories = problem.features, category_axes(problem, X)
         columns, self._flagged, self._fills = [], [], {}
+        self._knots: dict[int, xk.Floats] = {}
         flags = []
         for position, name in enumerate(self._names):
             if axis := self._categories.get(name):
@@ -94,8 +109,12 @@ class _Coding:
                 continue
             values = xk.as_numbers(X[name])
             finite = values[np.isfinite(values)] if np.isfinite(values).any() else np.zeros(1)
-            self._fills[position] = fill = float(np.median(finite))
-            columns.append(np.nan_to_num(values, True, fill, finite.max(), finite.min()))
+            filled = np.nan_to_num(values, True, np.median(finite), finite.max(), finite.min())
+            if (knots := _knots_if_skewed(finite)) is not None:
+                self._knots[position] = knots
+                filled = np.interp(filled, knots, np.arange(len(knots)))
+            self._fills[position] = filled[np.isnan(values)][:1]
+            columns.append(filled)
             if np.isnan(values).any():
                 self._flagged.append(position)
                 flags.append(np.isnan(values).astype(float))
@@ -135,6 +154,13 @@ class _Coding:
         if levels := self._categories.get(name):
             return levels, np.eye(levels.size)[:, np.unique(levels.basis(self._X[name]).first)]
         has_missing = position in self._flagged
-        at_fill = axis.dense(pd.Series([self._fills[position]]))[: int(has_missing)]
+        at_fill = (
+            axis.dense(pd.Series(self._fills[position]))
+            if has_missing
+            else np.empty((0, axis.size))
+        )
+        if (knots := self._knots.get(position)) is not None:
+            traced = xk.Linear(feature=name, has_missing=has_missing, knots=knots)
+            return traced, np.vstack([axis.dense(pd.Series(np.arange(len(knots)))), at_fill])
         own = replace(axis, feature=name, has_missing=has_missing)
         return own, np.vstack([np.eye(axis.size), at_fill])

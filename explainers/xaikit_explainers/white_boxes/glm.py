@@ -29,6 +29,11 @@ class Family:
         name, _, setting = problem.loss.name.partition(":")
         if problem.output is not None or name in ("log_loss", "brier", "auc"):
             return cls(xk.as_link("logit"), 0.0)
+        if name not in ("squared_error", "tweedie", *_POWERS):
+            raise xk.InputError(
+                f"A ladder's rungs predict the mean, which the {problem.loss.label} does not "
+                "score; set the problem's loss to squared error or a deviance."
+            )
         power = float(setting) if name == "tweedie" else _POWERS.get(name, 0.0)
         return cls(xk.as_link("log" if power or problem.link.name == "log" else "identity"), power)
 

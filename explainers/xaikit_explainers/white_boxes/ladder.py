@@ -130,6 +130,8 @@ def _coefficients(model: xk.AdditiveSurrogate, data: xk.Sample) -> pd.DataFrame:
             span = np.ptp(axis.knots)
             unit = 10.0 ** max(np.floor(np.log10(span)) - 1, 0) if span >= 1000 else 1
             change = "per unit" if unit == 1 else f"per {unit:,.0f}"
+            if data.X[axis.feature].dtype.kind in "Mm":
+                unit, change = 86_400e6, "per day"  # times count in microseconds
             rows.append((axis.feature, change, unit * (values[1] - values[0]) / span))
             if axis.has_missing:
                 at_mean = np.average(values[:2], weights=mass[:2])
