@@ -10,6 +10,7 @@ import pandas as pd
 import xaikit as xk
 
 _MOST_MODEL_ROWS = 20_000_000
+_ENOUGH_DONORS = 500_000
 _LABEL_FREE = "prediction"
 
 
@@ -25,8 +26,8 @@ class Permutation:
 
     Parameters
     ----------
-    repeats : int
-        Donors per row.
+    repeats : int, optional
+        Donors per row. By default 5, or fewer beyond 100,000 rows, where they hardly cut the error.
     loss : str or callable, optional
         See `xaikit.as_loss`; by default the problem's. ``"prediction"`` is the label-free form.
     groups : mapping, optional
@@ -36,7 +37,7 @@ class Permutation:
         20 million predictions.
     """
 
-    repeats: int = 5
+    repeats: int | None = None
     loss: str | Callable[..., Any] | None = None
     groups: Mapping[xk.Name, Sequence[xk.Name]] | None = None
     max_rows: int | None = None
@@ -44,9 +45,9 @@ class Permutation:
     first_choice: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
-        xk.require_count("repeats", self.repeats)
-        if self.max_rows is not None:
-            xk.require_count("max_rows", self.max_rows)
+        for setting in ("repeats", "max_rows"):
+            if getattr(self, setting) is not None:
+                xk.require_count(setting, getattr(self, setting))
         if self.loss not in (None, _LABEL_FREE):
             xk.as_loss(self.loss)
         if self.groups is not None and not isinstance(self.groups, Mapping):
@@ -56,11 +57,12 @@ class Permutation:
         """Score every feature or group. The explained rows play no part."""
         groups, loss = self._groups(problem), self._loss(problem)
         population = problem.scoring.without_zero_weights()
-        affordable = _MOST_MODEL_ROWS // (self.repeats * len(groups))
+        count = self.repeats or min(-(-_ENOUGH_DONORS // len(population)), 5)
+        affordable = _MOST_MODEL_ROWS // (count * len(groups))
         most = self.max_rows or (len(population) if problem.engine.route == "tree" else affordable)
         rng = problem.rng("permutation")
         sample = population.subsample(most, rng)
-        donors = [problem.background.draw(len(sample), rng) for _ in range(self.repeats)]
+        donors = [problem.background.draw(len(sample), rng) for _ in range(count)]
         score = (
             _PredictionChange(problem, sample)
             if loss is None
@@ -81,6 +83,7 @@ class Permutation:
         if len(sample) < len(population):
             notes.append(f"Scores {len(sample):,} of the {len(population):,} rows.")
         settings = {"loss": _LABEL_FREE if loss is None else loss.name, "rows": len(sample)}
+        settings["repeats"] = count
         return xk.Explanation(importances=importances, settings=settings, notes=notes)
 
     def _groups(self, problem: xk.Problem) -> dict[xk.Name, list[xk.Name]]:
