@@ -71,7 +71,11 @@ class Permutation:
 
         estimates = []
         for features in xk.track(list(groups.values())):
-            repeats = [score(features, drawn) for drawn in donors]
+            repeats = [
+                found
+                for part in xk.blocks(count, 5)
+                for found in score(features, np.array(donors[part]))
+            ]
             values = np.mean([repeat.values for repeat in repeats], axis=0)
             estimates.append(xk.Estimate(values, repeats[0].weights))
         labels = pd.Index(list(groups), tupleize_cols=False)
@@ -118,9 +122,9 @@ class _PredictionChange:
         self._problem, self._sample = problem, sample
         self._eta = problem.engine.predict(sample)
 
-    def __call__(self, features: list[xk.Name], donors: xk.Ints) -> xk.Estimate:
-        permuted = self._problem.engine.permuted(self._sample, features, donors)
-        return xk.Estimate((permuted - self._eta) ** 2 / 2, self._sample.weights)
+    def __call__(self, features: list[xk.Name], donors: xk.Ints) -> list[xk.Estimate]:
+        repeats = self._problem.engine.permuted(self._sample, features, donors)
+        return [xk.Estimate((eta - self._eta) ** 2 / 2, self._sample.weights) for eta in repeats]
 
     def importances(self, means: pd.Series, stderr: pd.Series) -> xk.Importances:
         roots = means**0.5
@@ -142,9 +146,9 @@ class _LossIncrease:
         self._clipped = 0
         self._baseline = self._score(problem.engine.response(sample))
 
-    def __call__(self, features: list[xk.Name], donors: xk.Ints) -> xk.Estimate:
-        permuted = self._problem.engine.permuted(self._sample, features, donors, response=True)
-        return self._score(permuted) - self._baseline
+    def __call__(self, features: list[xk.Name], donors: xk.Ints) -> list[xk.Estimate]:
+        repeats = self._problem.engine.permuted(self._sample, features, donors, response=True)
+        return [self._score(permuted) - self._baseline for permuted in repeats]
 
     def importances(self, means: pd.Series, stderr: pd.Series) -> xk.Importances:
         baseline, unit = self._baseline.mean, self._loss.label

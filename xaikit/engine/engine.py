@@ -241,7 +241,7 @@ class Engine:
         features : name or list of names
         donors : numpy.ndarray, optional
             For each row, a position in the background: see `Sample.draw`. By default they are
-            drawn by weight, the same in every call.
+            drawn by weight, the same in every call. A few rows of donors give as many of results.
         response : bool
             Return what `response` does, in place of η.
         """
@@ -250,14 +250,30 @@ class Engine:
         if donors is None:
             donors = self._background.draw(matrix.shape[1], np.random.default_rng(self._seed))
         replaced = self._noted(self._schema.mask(features))[self._route.sources]
-        donated = self._rows.matrix(self._background)[replaced].take(donors, axis=1)
-        changed = np.flatnonzero((donated != matrix[replaced]).any(axis=0))
-        raw = self._rows.raw(rows).copy()
-        for batch in blocks(len(changed), VALUES_PER_BATCH // max(len(matrix), 1)):
-            mixture = matrix.take(changed[batch], axis=1)
-            mixture[replaced] = donated.take(changed[batch], axis=1)
-            raw[changed[batch]] = self._route.raw(mixture)
-        return self._scale.response(raw, rows.offset) if response else self._scale.eta(raw)
+        theirs, own = self._rows.matrix(self._background)[replaced], self._rows.raw(rows)
+        # A row that gets its own value back, or one that it has had, is not predicted again.
+        known = [(matrix[replaced], own)]
+        for drawn in np.atleast_2d(donors):
+            donated, raw, is_new = (
+                theirs.take(drawn, axis=1),
+                own.copy(),
+                np.ones(len(own), np.bool_),
+            )
+            for values, scores in known:
+                is_same = (donated == values).all(axis=0)
+                np.copyto(raw, scores, where=is_same[:, None])
+                is_new &= ~is_same
+            changed = np.flatnonzero(is_new)
+            for batch in blocks(len(changed), VALUES_PER_BATCH // max(len(matrix), 1)):
+                mixture = matrix.take(changed[batch], axis=1)
+                mixture[replaced] = donated.take(changed[batch], axis=1)
+                raw[changed[batch]] = self._route.raw(mixture)
+            known.append((donated, raw))
+        found = [
+            self._scale.response(raw, rows.offset) if response else self._scale.eta(raw)
+            for _, raw in known[1:]
+        ]
+        return np.reshape(found, np.shape(donors))
 
     def blended(self, rows: Any, donors: Ints, masks: Bools) -> Floats:
         """Return η for rows that each keep their own features, and take the rest from a donor.
