@@ -1,6 +1,6 @@
 """What adapters share: turning a model's input into a matrix, and checking its width."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -31,6 +31,12 @@ def as_matrix(rows: Any, labels: Mapping[int, pd.Index] | None = None) -> xk.Flo
 def as_frame(rows: Any) -> pd.DataFrame:
     """Return what a Pipeline's transformers make as a DataFrame."""
     return pd.DataFrame(rows.toarray() if hasattr(rows, "toarray") else rows, copy=False)
+
+
+def as_spelled(stored: Sequence[str], columns: Sequence[xk.Name]) -> list[xk.Name]:
+    """Return names that a library keeps as text as the data has them, such as 3 for "3"."""
+    spelling = {str(name): name for name in columns}
+    return [spelling.get(name, name) for name in stored]
 
 
 def require_width(expected: int, X: pd.DataFrame) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 import xaikit as xk
-from xaikit_adapters.inputs import is_a, not_fitted, require_width
+from xaikit_adapters.inputs import as_spelled, is_a, not_fitted, require_width
 
 _LINKS = {"mlogit": "softmax", "vlogit": "logit"}
 _LOSSES = {
@@ -31,10 +31,9 @@ class EBMAdapter:
         if not hasattr(model, "term_scores_"):
             raise not_fitted(model)
         stored = list(model.feature_names_in_)
-        spelling = {str(name): name for name in columns}
         if stored == [f"feature_{at:04}" for at in range(len(stored))]:
             return None
-        return [spelling.get(name, name) for name in stored]
+        return as_spelled(stored, columns)
 
     def adapt(self, model: Any, X: pd.DataFrame) -> xk.AdaptedModel:
         """Present the model by the sum of its terms, which leaves out any initial score."""

@@ -9,7 +9,7 @@ import pandas as pd
 
 import xaikit as xk
 from xaikit_adapters.catboost.export import read_trees
-from xaikit_adapters.inputs import is_a, not_fitted, require_width
+from xaikit_adapters.inputs import as_spelled, is_a, not_fitted, require_width
 
 
 class CatBoostAdapter:
@@ -24,10 +24,10 @@ class CatBoostAdapter:
         if not model.is_fitted():
             raise not_fitted(model)
         stored = model.feature_names_
-        spelling = {str(name): name for name in columns}
-        if stored == [str(at) for at in range(len(stored))] and not set(stored) <= set(spelling):
+        is_numbered = stored == [str(at) for at in range(len(stored))]
+        if is_numbered and not set(stored) <= set(map(str, columns)):
             return None
-        return [spelling.get(name, name) for name in stored]
+        return as_spelled(stored, columns)
 
     def adapt(self, model: Any, X: pd.DataFrame) -> xk.AdaptedModel:
         """Present the model by its raw scores, which leave out any baseline."""

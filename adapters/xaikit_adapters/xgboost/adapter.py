@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 import xaikit as xk
-from xaikit_adapters.inputs import as_matrix, booster_of, is_a, require_width
+from xaikit_adapters.inputs import as_matrix, as_spelled, booster_of, is_a, require_width
 from xaikit_adapters.linear import linear_terms
 from xaikit_adapters.xgboost.export import Export
 from xaikit_adapters.xgboost.labels import labels_by_column
@@ -29,8 +29,7 @@ class XGBoostAdapter:
     def features(self, model: Any, columns: Sequence[xk.Name]) -> list[xk.Name] | None:
         """Name the model's inputs, which XGBoost keeps as text."""
         stored = booster_of(model).feature_names
-        spelling = {str(name): name for name in columns}
-        return None if stored is None else [spelling.get(name, name) for name in stored]
+        return None if stored is None else as_spelled(stored, columns)
 
     def adapt(self, model: Any, X: pd.DataFrame) -> xk.AdaptedModel:
         """Present the model, with the rounds that its own predict uses."""
