@@ -1,4 +1,5 @@
 import os
+import sys
 from pathlib import Path
 
 import lightgbm
@@ -9,6 +10,7 @@ from hypothesis import HealthCheck, settings
 
 import xaikit as xk
 import zoo
+from xaikit.cli.app import main
 
 matplotlib.use("Agg")
 settings.register_profile(
@@ -56,3 +58,20 @@ def problem():
 @pytest.fixture(scope="session")
 def study(problem):
     return xk.compare(problem, rows=60)
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """Run the command line in a folder with a model and its data; give status, output, errors."""
+    monkeypatch.chdir(tmp_path)
+    zoo.case("lightgbm poisson").model.save_model("model.txt")
+    zoo.TRAIN.to_parquet("train.parquet")
+    zoo.TEST.to_parquet("test.parquet")
+
+    def command(line):
+        monkeypatch.setattr(sys, "argv", ["xaikit", *line.split()])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        return stopped.value.code, *capsys.readouterr()
+
+    return command

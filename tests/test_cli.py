@@ -1,3 +1,4 @@
+import hashlib
 import json
 import subprocess
 import sys
@@ -9,25 +10,7 @@ import skops.io
 
 import xaikit as xk
 import zoo
-from xaikit.cli.app import main
 from xaikit_explainers import Permutation
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    """Run the command line in a folder with a model and its data; give status, output, errors."""
-    monkeypatch.chdir(tmp_path)
-    zoo.case("lightgbm poisson").model.save_model("model.txt")
-    zoo.TRAIN.to_parquet("train.parquet")
-    zoo.TEST.to_parquet("test.parquet")
-
-    def command(line):
-        monkeypatch.setattr(sys, "argv", ["xaikit", *line.split()])
-        with pytest.raises(SystemExit) as stopped:
-            main()
-        return stopped.value.code, *capsys.readouterr()
-
-    return command
 
 
 def test_compare_gives_what_the_library_gives(run, study, tmp_path):
@@ -36,10 +19,13 @@ def test_compare_gives_what_the_library_gives(run, study, tmp_path):
         "--rows 60 --json - -o page.html"
     )
     assert status == 0
-    assert json.loads(printed) == json.loads(study.to_json())
+    found = json.loads(printed)
+    assert found | {"sources": {}} == json.loads(study.to_json())
+    model = (tmp_path / "model.txt").read_bytes()
+    assert found["sources"]["model.txt"] == hashlib.sha256(model).hexdigest()
     assert "Explaining with mid" in progress
     assert "held-out R²" in progress
-    assert "<h2>Effects</h2>" in (tmp_path / "page.html").read_text("utf-8")
+    assert "<h2>Features</h2>" in (tmp_path / "page.html").read_text("utf-8")
 
 
 def test_predictions_stand_in_for_a_model(run):
@@ -120,6 +106,13 @@ def test_a_failing_explainer_is_reported_and_the_rest_is_written(run, monkeypatc
         ("train.parquet train.parquet", "not a model file"),
         ("cut.txt train.parquet", "cut short"),
         ("train.parquet --predictions zero --link log", "log link needs predictions above 0"),
+        ("model.txt train.parquet --increasing region", "levels of 'region' have no order"),
+        ("model.txt train.parquet --increasing ages", "did you mean 'age'?"),
+        ("model.txt train.parquet --challenger amuont", "did you mean 'amount'?"),
+        ("model.txt train.parquet --label id", "label column 'id' is not in data"),
+        ("model.txt train.parquet --csv t.csv", "give a folder"),
+        ("model.txt train.parquet --save a --excel a", "would be overwritten"),
+        ("absent.toml", "no set-up file"),
         ("train.parquet", "Give a model file and a data file"),
         ("model.txt train.parquet -o train.parquet", "would be overwritten"),
         ("model.txt train.parquet -o nowhere/page.html", "Cannot write in 'nowhere'"),

@@ -53,7 +53,7 @@ def test_on_an_additive_model_the_methods_agree():
     assert_allclose(study.agreement, 0, atol=1e-9)
     for table in study.effects.values():
         assert_allclose(table[["mid", "pdp_2"]], table[["pdp", "pdp"]], atol=1e-9)
-    assert any("all 4 methods agree" in finding for finding in study.findings)
+    assert any("all 4 methods agree" in finding.text for finding in study.findings)
 
 
 def test_without_test_rows_a_fifth_is_held_out_and_permutation_is_label_free():
@@ -113,7 +113,7 @@ def test_one_seed_gives_one_result_whatever_the_threads(study):
 
 def test_no_interaction_and_no_importance_is_reported_where_there_is_none():
     additive = xk.compare(xk.Problem(lambda X: X["age"] / 20 + X["zero"], zoo.TRAIN[zoo.COMPLETE]))
-    assert not any("interaction" in finding for finding in additive.findings)
+    assert not any("interaction" in finding.text for finding in additive.findings)
     constant = xk.compare(zoo.case("lightgbm lone leaf").problem(), ["kernel_shap", "shapley"])
     assert not constant.importances.any(axis=None)
     assert not constant.agreement.any(axis=None)
@@ -121,7 +121,7 @@ def test_no_interaction_and_no_importance_is_reported_where_there_is_none():
 
 def test_a_comparison_without_attributions_has_findings_and_a_page(problem, tmp_path):
     study = xk.compare_models({2023: problem, 2024: problem}, "permutation")
-    assert json.loads(study.to_json())["findings"][0].startswith("Importance is led by age")
+    assert json.loads(study.to_json())["findings"][0]["text"].startswith("Importance is led by age")
     assert "2024" in study.to_html(tmp_path / "page.html").read_text("utf-8")
 
 

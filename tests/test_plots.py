@@ -1,7 +1,3 @@
-import base64
-import re
-from xml.etree import ElementTree
-
 import matplotlib
 import numpy as np
 import pytest
@@ -10,7 +6,6 @@ from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 
 import xaikit as xk
-import zoo
 
 CHARTS = {
     "importances": lambda study, ax: study.plot.importances(ax=ax),
@@ -25,6 +20,10 @@ CHARTS = {
     "term swarm": lambda study, ax: study["ebm"].plot.terms("beeswarm", ax=ax),
     "term map": lambda study, ax: study["ebm"].plot.terms("heatmap", ax=ax),
     "waterfall": lambda study, ax: study["mid"].plot.waterfall(row=0, ax=ax),
+    "factors": lambda study, ax: study.plot.effects("region", factors=True, ax=ax),
+    "calibration": lambda study, ax: study.plot.calibration(ax=ax),
+    "lorenz": lambda study, ax: study.plot.lorenz(ax=ax),
+    "bands": lambda study, ax: study.plot.actual_expected("annual km", ax=ax),
     "beeswarm": lambda study, ax: study["mid"].plot.beeswarm(ax=ax),
 }
 
@@ -58,27 +57,8 @@ def test_a_missing_part_is_named(study):
         study["permutation"].plot.waterfall()
 
 
-def texts_in_pictures(page):
-    pictures = re.findall(r'src="data:image/svg\+xml;base64,([^"]+)"', page)
-    trees = (ElementTree.fromstring(base64.b64decode(picture)) for picture in pictures)
-    return {"".join(text.itertext()) for tree in trees for text in tree.iterfind(".//{*}text")}
-
-
-def test_the_page_is_self_contained_and_holds_the_results(study, tmp_path):
-    page = study.to_html(tmp_path / "page.html").read_text("utf-8")
-    assert all(
-        link.startswith(("data:", "#")) for link in re.findall(r'(?:src|href)="(.*?)"', page)
-    )
-    assert f"{study.fidelity['r2']['mid']:.4f}" in page
-    assert {*zoo.FEATURES, *study, "Île"} <= texts_in_pictures(page)
-
-
-def test_users_text_stays_text(tmp_path):
-    names = ["<script>x</script>", "$a_{b$", "_hidden", "年齢"]
-    data = zoo.TRAIN[["age", "zero", "start", "lapsed"]].set_axis(names, axis=1)
-    data["年齢"] = np.where(data["年齢"] == "yes", "$1 & $2", "<b>\x01")
-    problem = xk.Problem(lambda X: X.iloc[:, 0] * X.iloc[:, 1], data, name="<i>{{ 7 * 7 }}")
-    page = xk.compare(problem, ["pdp", "mid"], 9).to_html(tmp_path / "page.html").read_text("utf-8")
-    assert not re.search("<script|<i>|<b>", page)
-    assert "&lt;i&gt;{{ 7 * 7 }}" in page
-    assert {*names, "$1 & $2"} <= texts_in_pictures(page)
+def test_the_labels_of_factors_are_e_to_the_effects(study):
+    ax = study.plot.effects("age", factors=True)
+    labels = [float(label.get_text()) for label in ax.get_yticklabels()]
+    assert len(labels) > 2
+    assert_allclose(np.log(labels), ax.get_yticks(), atol=1e-9)

@@ -47,7 +47,7 @@ def test_on_an_additive_model_exact_methods_agree_and_surrogates_are_within_thei
         assert study.agreement[name]["shapley"] < 1.5 * study.fidelity["uninterpreted"][name] ** 0.5
     assert study.disagreement("pdp", "shapley").sentence == "pdp and shapley agree."
     assert any(
-        "break_down, kernel_shap, pdp and shapley agree exactly" in s for s in study.findings
+        "break_down, kernel_shap, pdp and shapley agree exactly" in f.text for f in study.findings
     )
     assert study.complexity["additive"] > 0.99
 
@@ -115,7 +115,9 @@ def test_planted_bad_explainers_are_worst_and_are_called_out(crowd):
         assert crowd.faithfulness[score][list(FAULTS)].min() > crowd.faithfulness[score][REAL].max()
     assert set(crowd.suspects) == set(FAULTS)
     assert all(words in crowd.suspects[name] for name, words in FAULTS.items())
-    assert crowd.findings[0].startswith("Do not rely on scaled")
+    assert next(f for f in crowd.findings if f.check == "trust").text.startswith(
+        "Do not rely on scaled"
+    )
     # Rank measures cannot see a wrong scale.
     assert crowd.agreement_detail("scaled", "shapley").measures["score"][
         "signed rank"

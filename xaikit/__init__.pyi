@@ -5,10 +5,12 @@ from .aliases import Ints as Ints
 from .aliases import Name as Name
 from .comparison.detail import AgreementDetail as AgreementDetail
 from .comparison.disagreement import Disagreement as Disagreement
+from .comparison.findings.criteria import Criteria as Criteria
+from .comparison.findings.criteria import Finding as Finding
 from .comparison.models import compare_models as compare_models
-from .comparison.models import difference as difference
 from .comparison.run import compare as compare
 from .comparison.study import Comparison as Comparison
+from .comparison.study import load as load
 from .compiled import blocks as blocks
 from .compiled import in_parallel as in_parallel
 from .compiled import kernel as kernel
@@ -39,6 +41,7 @@ from .engine.trees.model import float32_thresholds as float32_thresholds
 from .engine.wrappers import Function as Function
 from .engine.wrappers import Predictions as Predictions
 from .errors import InputError as InputError
+from .errors import Interrupted as Interrupted
 from .errors import ModelError as ModelError
 from .errors import NotApplicable as NotApplicable
 from .errors import XaikitError as XaikitError
@@ -55,10 +58,13 @@ from .metrics.losses import Loss as Loss
 from .metrics.losses import as_loss as as_loss
 from .metrics.weighted import Estimate as Estimate
 from .plugins import require_package as require_package
+from .problem.derived import difference as difference
 from .problem.problem import Problem as Problem
 from .progress import track as track
 from .report.document import Document as Document
 from .report.trials import add_trials as add_trials
+from .results.assessment import Assessment as Assessment
+from .results.assessment import Challenge as Challenge
 from .results.evidence import Evidence as Evidence
 from .results.explanation import Explanation as Explanation
 from .results.game import Game as Game

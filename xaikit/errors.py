@@ -21,6 +21,10 @@ class NotApplicable(XaikitError):
     """A method or a shortcut does not apply to this problem. The message says why."""
 
 
+class Interrupted(UserWarning):
+    """A comparison was cut short, and holds only what had finished."""
+
+
 def listing(items: Iterable[object], most: int = 12) -> str:
     """Quote the first few items, for a message."""
     shown = [repr(item) if type(item) is str else str(item) for item in items]

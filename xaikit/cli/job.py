@@ -1,92 +1,137 @@
 """Running a comparison from the command line, and delivering it."""
 
+import inspect
 import sys
-import textwrap
-from collections.abc import Sequence
-from dataclasses import InitVar, dataclass
+import warnings
+from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
-
-import pandas as pd
+from typing import Any
 
 from xaikit import plugins
+from xaikit.cli.setup import Setup
+from xaikit.cli.summary import summary
+from xaikit.comparison.findings.criteria import CHECKS, PASSED, Criteria
 from xaikit.comparison.run import compare
 from xaikit.comparison.study import Comparison
 from xaikit.data.files import require_writable, write_text
-from xaikit.errors import InputError
+from xaikit.errors import InputError, Interrupted, choices, listing
 from xaikit.problem.problem import Problem
 from xaikit.progress import showing, step
 
 _STANDARD_OUTPUT = Path("-")
+_METHOD_FAILED, _CHECK_FAILED, _INTERRUPTED = 1, 3, 130
 
 
-@dataclass(frozen=True)
 class Job:
     """Which methods to run and where to put the result, checked before any long work."""
 
-    explainers: list[str] | None
-    rows: int | None
-    page: Path | None
-    json: Path | None
-    quiet: bool
-    inputs: InitVar[Sequence[Path | None]]
-
-    def __post_init__(self, inputs: Sequence[Path | None]) -> None:
-        for name in self.explainers or []:
-            plugins.load_explainer(name)
-        if self.page == _STANDARD_OUTPUT:
-            raise InputError("The page cannot go to standard output; give -o a file name.")
-        taken = {path.resolve() for path in inputs if path is not None}
-        for path in (self.page, self.json):
-            if path is None or path == _STANDARD_OUTPUT:
-                continue
-            require_writable(path)
-            if path.resolve() in taken:
-                raise InputError(
-                    f"{str(path)!r} is named twice and would be overwritten; write to another file."
-                )
-            taken.add(path.resolve())
+    def __init__(self, setup: Setup, quiet: bool, inputs: Iterable[Path] = ()) -> None:
+        self._setup, self._quiet = setup, quiet
+        self._explainers = _explainers(setup)
+        for name in setup.thresholds:
+            if name not in (known := (*CHECKS, "significance")):
+                raise InputError(f"There is no threshold called {name!r}; {choices(name, known)}")
+        self._criteria = Criteria(
+            **setup.thresholds, increasing=setup.increasing, decreasing=setup.decreasing
+        )
+        _require_outputs(setup, [*setup.files(), *inputs])
 
     def run(self, problem: Problem) -> int:
-        """Compare, write the files and print a summary. Return 1 if a method failed, else 0."""
-        study = compare(problem, self.explainers, self.rows, progress=not self.quiet)
-        written = []
-        if self.json == _STANDARD_OUTPUT:
+        """Compare and deliver. Return the exit status."""
+        setup, sources = self._setup, self._setup.hashes()
+
+        def save(study: Comparison) -> None:
+            if setup.save is not None:
+                replace(study, sources=sources).save(setup.save)
+
+        with warnings.catch_warnings(action="ignore", category=Interrupted):  # it is reported below
+            study = compare(
+                problem,
+                self._explainers,
+                setup.rows,
+                criteria=self._criteria,
+                budget=setup.budget,
+                checkpoint=save,
+                progress=not self._quiet,
+            )
+        if study.was_interrupted:
+            save(study)
+        self.deliver(replace(study, sources=sources))
+        return self._status(study)
+
+    def deliver(self, study: Comparison) -> None:
+        """Write the files, and print a summary."""
+        setup = self._setup
+        written = [] if setup.save is None else [setup.save]
+        if setup.json == _STANDARD_OUTPUT:
             print(study.to_json())
-        elif self.json is not None:
-            written.append(write_text(self.json, study.to_json() + "\n"))
-        if self.page is not None:
-            with showing(not self.quiet), step("Drawing the page"):
-                written.append(study.to_html(self.page))
-        if not self.quiet:
+        elif setup.json is not None:
+            written.append(write_text(setup.json, study.to_json() + "\n"))
+        if setup.html is not None:
+            with showing(not self._quiet), step("Drawing the review"):
+                written.append(study.to_html(setup.html))
+        if setup.csv is not None:
+            written += study.to_csv(setup.csv)
+        if setup.excel is not None:
+            written.append(study.to_excel(setup.excel))
+        if not self._quiet:
             text = summary(study) + "".join(f"\nWrote {path}" for path in written)
-            print(text.rstrip(), file=sys.stderr if self.json == _STANDARD_OUTPUT else sys.stdout)
+            print(text.rstrip(), file=sys.stderr if setup.json == _STANDARD_OUTPUT else sys.stdout)
+
+    def _status(self, study: Comparison) -> int:
+        if study.was_interrupted:
+            print(f"Interrupted: only {listing(study)} had finished.", file=sys.stderr)
+            return _INTERRUPTED
         for name, reason in study.failures.items():
             print(f"Error: {name} failed: {reason}", file=sys.stderr)
-        return 1 if study.failures else 0
+        # A check that could not be made must not pass for one that was.
+        found = {finding.check: finding for finding in study.findings}
+        gates = [name for name in self._setup.thresholds if name in CHECKS]
+        unmet = [name for name in gates if name not in found or found[name].status != PASSED]
+        for name in unmet:
+            why = found.get(name, f"There is no {name}.")
+            print(
+                f"Threshold not met: {name} = {self._setup.thresholds[name]}. {why}",
+                file=sys.stderr,
+            )
+        return _CHECK_FAILED if unmet else _METHOD_FAILED if study.failures else 0
 
 
-def summary(study: Comparison) -> str:
-    """Return the findings and a line for each method."""
-    output = "" if study.provenance.output is None else f", class {study.provenance.output}"
-    scale, route = study.context.scale_label, study.provenance.route
-    title = f"{study.context.name}{output}: {scale} scale, {route} route"
-    importances = study.importances.loc[:, study.importances.sum() > 0]
-    table = pd.DataFrame(
-        {
-            "seconds": study.cost["seconds"].map("{:.1f}".format),
-            "model rows": study.cost["model_rows"].map("{:,}".format),
-            "held-out R²": study.fidelity.get("r2", pd.Series()).dropna().map("{:.3f}".format),
-            "most important": None if importances.empty else importances.idxmax(),
-        },
-        index=list(study),
-    )
-    notes = [f"{name}: {note}" for name in study for note in study[name].notes]
-    notes += [f"{name} does not apply: {why.rstrip('.')}." for name, why in study.skipped.items()]
-    blocks = [title, _bullets(study.findings), table.fillna("").to_string(), _bullets(notes)]
-    return "\n\n".join(block for block in blocks if block) + "\n"
+def _explainers(setup: Setup) -> list[Any] | None:
+    if unlisted := [name for name in setup.settings if name not in (setup.explainers or ())]:
+        raise InputError(
+            f"There are settings for {listing(unlisted)}; add that to explainers, or drop them."
+        )
+    if setup.explainers is None:
+        return None
+    return [_with_settings(name, setup.settings.get(name, {})) for name in setup.explainers]
 
 
-def _bullets(sentences: Sequence[str]) -> str:
-    return "\n".join(
-        textwrap.fill(s, 88, initial_indent="- ", subsequent_indent="  ") for s in sentences
-    )
+def _with_settings(name: str, settings: Any) -> Any:
+    kind = type(plugins.load_explainer(name))
+    if not isinstance(settings, dict):
+        raise InputError(f"Give the settings of {name} as a table, headed [settings.{name}].")
+    known = inspect.signature(kind).parameters
+    for setting in settings:
+        if setting not in known:
+            raise InputError(f"{name} has no setting {setting!r}; {choices(setting, known)}")
+    return kind(**settings)
+
+
+def _require_outputs(setup: Setup, inputs: Iterable[Path]) -> None:
+    taken = {path.resolve() for path in inputs}
+    for what in ("html", "json", "excel", "csv", "save"):
+        path = getattr(setup, what)
+        if path == _STANDARD_OUTPUT and what != "json":
+            raise InputError(f"Only JSON can go to standard output; give --{what} a name.")
+        if path in (None, _STANDARD_OUTPUT):
+            continue
+        if what == "csv" and (path.is_file() or path.suffix.lower() == ".csv"):
+            raise InputError(f"--csv writes several files; give a folder, not {str(path)!r}.")
+        require_writable(path / "tables.csv" if what == "csv" and path.is_dir() else path)
+        if path.resolve() in taken:
+            raise InputError(
+                f"{str(path)!r} is named twice and would be overwritten; write to another file."
+            )
+        taken.add(path.resolve())

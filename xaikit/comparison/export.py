@@ -1,15 +1,83 @@
-"""A comparison's tables as JSON."""
+"""A comparison's tables as JSON, and for spreadsheets."""
 
 import json
 from collections.abc import Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
+from xaikit.data.sheets import file_name, write_csv
+from xaikit.errors import InputError
 from xaikit.results.explanation import Explanation
+from xaikit.surrogate.additive import AdditiveSurrogate
+from xaikit.surrogate.rating import KINDS
 
 if TYPE_CHECKING:
     from xaikit.comparison.study import Comparison
+
+
+def sheets(study: "Comparison") -> dict[str, pd.DataFrame]:
+    """Return the tables for a spreadsheet, by their sheets' names."""
+    findings = pd.DataFrame(map(vars, study.findings)).rename(columns={"text": "finding"})
+    by_feature = study.relativities
+    relativities = pd.concat(
+        [t.astype({"value": object}) for t in by_feature.values()], ignore_index=True
+    )
+    names = [name for name, table in by_feature.items() for _ in range(len(table))]
+    relativities.insert(0, "feature", pd.Series(names, dtype=object))
+    found = {"Findings": findings.drop(columns="features"), "Relativities": relativities}
+    for method, surrogate in study.having("surrogate").items():
+        if isinstance(surrogate, AdditiveSurrogate):
+            title = file_name(f"Rating {method}")
+            is_taken = title.casefold() in map(str.casefold, found)
+            found[f"{title} {len(found)}" if is_taken else title] = study.rating_table(method)
+    return {"Guide": _guide(study, has_rating=len(found) > 2), **found}
+
+
+def _guide(study: "Comparison", has_rating: bool) -> pd.DataFrame:
+    context = study.context
+    what = "prediction" if context.link == "log" else "odds"
+    effect = f"effect on the {context.scale_label} scale, centred on the background"
+    lines = {
+        "Study": f"{context.name}, {study.date}",
+        "Relativities": "Each method's column is its "
+        + (
+            f"factor of the {what}, with a weighted geometric mean of 1."
+            if context.multiplies
+            else f"{effect}."
+        ),
+    }
+    if study.provenance.output is not None:
+        lines["Study"] += f", class {study.provenance.output}"
+    if study.assessment is not None:
+        lines["Relativities"] += (
+            f" The totals are of the {study.assessment.split} rows. A number counts at the first "
+            "value that is not below it."
+        )
+    if has_rating:
+        lines["Rating"] = (
+            "Add the effects of the lines that apply to a row to get the surrogate's prediction "
+            "on "
+            f"the {context.scale_label} scale, before any offset."
+            + (f" Or multiply their factors to get the {what}." if context.multiplies else "")
+            + " A line of a pair applies as far as both of its features do."
+        )
+        lines |= {f"Kind: {kind}": rule.replace("`", '"') for kind, rule in KINDS.items()}
+    return pd.DataFrame(lines.items(), columns=["subject", "meaning"])
+
+
+def to_csv(study: "Comparison", folder: Path) -> list[Path]:
+    """Write each sheet as a file in a folder, which is made if need be."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{str(folder)!r} is a file; give a folder for the tables.")
+    tables = sheets(study)
+    folder.mkdir(parents=True, exist_ok=True)
+    return [
+        write_csv(folder / f"{title.lower().replace(' ', '-')}.csv", table)
+        for title, table in tables.items()
+    ]
 
 
 def to_json(study: "Comparison") -> str:
@@ -20,13 +88,15 @@ def to_json(study: "Comparison") -> str:
         "name": study.context.name,
         **{key: getattr(study.provenance, key) for key in shared},
         "loss": study.context.loss,
-        "findings": study.findings,
+        "findings": [vars(finding) for finding in study.findings],
         **{name: getattr(study, name).to_dict("index") for name in names},
         "effects": {str(name): table.to_dict("list") for name, table in study.effects.items()},
         "methods": {name: _method_tables(study[name]) for name in study},
         "complexity": study.complexity.to_dict(),
         "failures": study.failures,
         "skipped": study.skipped,
+        "labels": None if study.context.labels is None else study.context.labels.tolist(),
+        "sources": study.sources,
     }
     if study.evidence is not None:
         document |= {
@@ -34,6 +104,13 @@ def to_json(study: "Comparison") -> str:
             for name in ("faithfulness", "extrapolation")
         }
         document |= {"suspects": study.suspects, "scoring_notes": study.evidence.notes}
+    if study.assessment is not None:
+        document["assessment"] = vars(study.assessment)
+    if study.challenge is not None:
+        explanation = study.challenge.explanation
+        document["challenge"] = vars(study.challenge) | {
+            "explanation": explanation and _method_tables(explanation)
+        }
     return json.dumps(_plain(document), indent=1, ensure_ascii=False, allow_nan=False)
 
 
@@ -56,12 +133,16 @@ def _method_tables(explanation: Explanation) -> dict[str, Any]:
         found["interactions"] = explanation.interactions.reset_index().to_dict("list")
     if explanation.rules is not None:
         found["rules"] = explanation.rules.to_dict("list")
-    found["tables"] = {name: table.to_dict("split") for name, table in explanation.tables.items()}
+    found["tables"] = explanation.tables
     return found
 
 
 def _plain(value: Any) -> Any:
     """Return what JSON can hold: text keys, and null for whatever is missing or infinite."""
+    if isinstance(value, pd.DataFrame | pd.Series):
+        value = pd.DataFrame(value).to_dict("split")
+    if isinstance(value, np.generic):
+        value = value.item()
     if isinstance(value, Mapping):
         return {str(key): _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

@@ -1,32 +1,41 @@
 """The comparison of several explanations."""
 
+import datetime
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
 
 from xaikit.aliases import Name
-from xaikit.comparison import export, tables, trust
+from xaikit.comparison import export, saving, tables, trust
 from xaikit.comparison.detail import AgreementDetail, agreement_detail
 from xaikit.comparison.disagreement import Disagreement, split_gap
-from xaikit.comparison.findings import findings, furthest_pair
+from xaikit.comparison.findings.criteria import FLAGGED, Criteria, Finding
+from xaikit.comparison.findings.listed import findings
+from xaikit.comparison.privacy import numbered
 from xaikit.data.files import write_text
+from xaikit.data.sheets import write_workbook
 from xaikit.errors import InputError, choices, listing, require_count
+from xaikit.results.assessment import Assessment, Challenge
 from xaikit.results.base import Result
 from xaikit.results.evidence import REFERENCE, Evidence
 from xaikit.results.explanation import Explanation
 from xaikit.results.records import Context, Provenance
+from xaikit.surrogate.rating import rating_table
 
 if TYPE_CHECKING:
     from xaikit.plots.shortcuts import ComparisonPlots
 
 
-@dataclass(frozen=True, eq=False, repr=False, init=False)
+UNFINISHED = "the comparison was interrupted before it finished"
+PathLike = str | os.PathLike[str]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Comparison(Result):
     """Explanations of one problem on the same rows, side by side. `compare` returns one.
 
@@ -35,52 +44,63 @@ class Comparison(Result):
     Parameters
     ----------
     explanations : iterable of Explanation
-        From `explain`, all on one scale, output, background and set of rows.
+        From `explain`, all on one scale, output, background and set of rows. It is kept as a
+        mapping by name.
     failures, skipped : mapping, optional
         The methods that failed and those that did not apply, each with the reason.
     evidence : Evidence, optional
-        What the methods are scored against. `compare` gathers it.
-
-    Attributes
-    ----------
-    context : Context
-    provenance : Provenance
-        The first explanation's; the others' differ in their settings.
+        What the methods are scored against. `compare` gathers it, and the next two.
+    assessment : Assessment, optional
+        The data, and the model's performance.
+    challenge : Challenge, optional
+    criteria : Criteria, optional
+        What the `findings` are judged by.
+    sources : mapping, optional
+        The SHA-256 hash of each file that it was made from, by the file's name.
+    date : str, optional
+        When it was made; by default today.
     """
 
     explanations: Mapping[str, Explanation]
-    failures: Mapping[str, str]
-    skipped: Mapping[str, str]
-    context: Context
-    provenance: Provenance
-    evidence: Evidence | None
+    failures: Mapping[str, str] = field(default_factory=dict)
+    skipped: Mapping[str, str] = field(default_factory=dict)
+    evidence: Evidence | None = None
+    assessment: Assessment | None = None
+    challenge: Challenge | None = None
+    criteria: Criteria = field(default_factory=Criteria)
+    sources: Mapping[str, str] = field(default_factory=dict)
+    date: str = field(default_factory=lambda: datetime.date.today().isoformat())
 
-    def __init__(
-        self,
-        explanations: Iterable[Explanation],
-        failures: Mapping[str, str] | None = None,
-        skipped: Mapping[str, str] | None = None,
-        evidence: Evidence | None = None,
-    ) -> None:
-        given = list(explanations)
+    def __post_init__(self) -> None:
+        held = self.explanations
+        given: list[Explanation] = list(held.values() if isinstance(held, Mapping) else held)
         if not given:
-            reasons = {**(failures or {}), **(skipped or {})}
+            reasons = {**self.failures, **self.skipped}
             why = "; ".join(f"{name}: {reason.rstrip('.')}" for name, reason in reasons.items())
             raise InputError(f"No explainer gave a result ({why or 'none was given'}).")
         for explanation in given:
             _require_comparable(given[0], explanation)
         names = distinct_names([explanation.name for explanation in given])
         named = {name: replace(e, name=name) for name, e in zip(names, given, strict=True)}
-        values = (
-            named,
-            dict(failures or {}),
-            dict(skipped or {}),
-            given[0].context,
-            given[0].provenance,
-            evidence,
-        )
-        for field, value in zip(fields(self), values, strict=True):
-            object.__setattr__(self, field.name, value)
+        object.__setattr__(self, "explanations", named)
+        for mapping in ("failures", "skipped", "sources"):
+            object.__setattr__(self, mapping, dict(getattr(self, mapping)))
+        require_criteria(self.criteria, self.context)
+
+    @property
+    def context(self) -> Context:
+        """What is known of the problem, without its model."""
+        return next(iter(self.explanations.values())).require("context")  # type: ignore[no-any-return]
+
+    @property
+    def provenance(self) -> Provenance:
+        """The first explanation's provenance; the others' differ in their settings."""
+        return next(iter(self.explanations.values())).require("provenance")  # type: ignore[no-any-return]
+
+    @property
+    def was_interrupted(self) -> bool:
+        """Whether it was cut short. What had not finished is among the `failures`."""
+        return UNFINISHED in self.failures.values()
 
     def __getitem__(self, name: str) -> Explanation:
         if name in self.explanations:
@@ -233,19 +253,32 @@ class Comparison(Result):
         """The ``seconds`` and ``model_rows`` that each method took."""
         return pd.DataFrame([self[name].require("cost") for name in self], index=list(self))
 
-    @property
-    def findings(self) -> list[str]:
-        """The main results, in a few plain sentences."""
-        relative = {
-            name: strengths / (self[name].require("importances").values.max() or np.inf)
-            for name, strengths in self.having("interactions").items()
-            if self[name].importances is not None
-        }
-        sentences = [f"Do not rely on {name}: {why}." for name, why in self.suspects.items()]
-        sentences += findings(self.importances, self.fidelity, self.agreement, relative)
-        if self.evidence is not None and (pair := furthest_pair(self.agreement, self.suspects)):
-            sentences.append(self.disagreement(*pair).sentence)
-        return sentences
+    @cached_property
+    def findings(self) -> list[Finding]:
+        """The results in plain sentences, each with its status; what is flagged comes first."""
+        return findings(self)
+
+    def judged_by(self, criteria: Criteria) -> "Comparison":
+        """Return this comparison with other thresholds or directions. It needs no model."""
+        return replace(self, criteria=criteria)
+
+    @cached_property
+    def relativities(self) -> Mapping[Name, pd.DataFrame]:
+        """For each feature's ``value``, actual against expected and each method's effect.
+
+        On a log or logit scale the effects are given as factors, whose weighted geometric mean is
+        1. A number counts at the first point of the grid that is not below it.
+        """
+        return tables.relativities(self.effects, self.assessment, self.context)
+
+    def rating_table(self, method: str) -> pd.DataFrame:
+        """Return an additive surrogate as a table of effects and, on a log or logit scale, factors.
+
+        The product of the factors that apply to a row, the base's among them, is the surrogate's
+        price, or odds. Each line's ``kind`` says when it applies.
+        """
+        surrogate = self._named(method).additive_surrogate()
+        return rating_table(surrogate, self.context.rows.dtypes.to_dict())
 
     @property
     def plot(self) -> "ComparisonPlots":
@@ -254,15 +287,35 @@ class Comparison(Result):
 
         return ComparisonPlots(self)
 
-    def to_html(self, path: str | os.PathLike[str]) -> Path:
-        """Write the comparison as one self-contained HTML page, and return its path."""
-        from xaikit.report.page import render
+    def to_html(self, path: PathLike) -> Path:
+        """Write the review as one self-contained HTML page, and return its path."""
+        from xaikit.report.review import render
 
         return write_text(path, render(self))
 
+    def to_excel(self, path: PathLike) -> Path:
+        """Write the findings, the relativities and each rating table as a workbook."""
+        return write_workbook(path, export.sheets(self))
+
+    def to_csv(self, folder: PathLike) -> list[Path]:
+        """Write what `to_excel` does as a file for each sheet, in a folder."""
+        return export.to_csv(self, Path(folder))
+
     def to_json(self) -> str:
         """Return every table as JSON. It holds no timings, so one seed gives one text."""
-        return export.to_json(self)
+        return export.to_json(self._numbered())
+
+    def save(self, path: PathLike) -> Path:
+        """Write the study to a file that `load` reads, and return its path.
+
+        Rows are saved by their position and the problem's label, and never by their index.
+        """
+        study = self._numbered()
+        return saving.write(path, {part.name: getattr(study, part.name) for part in fields(study)})
+
+    def _numbered(self) -> "Comparison":
+        explanations, evidence = numbered(self.explanations, self.evidence)
+        return replace(self, explanations=explanations, evidence=evidence)
 
     def _sections(self) -> list[tuple[str, pd.DataFrame | None]]:
         title = f"{self.context.name}: {len(self)} methods on the {self.context.scale_label} scale"
@@ -273,19 +326,49 @@ class Comparison(Result):
         }
         return [
             (title, None),
+            *(
+                (f.text, None)
+                for f in self.findings
+                if f.status == FLAGGED and f.check != "methods"
+            ),
             *((heading, table) for heading, table in shown.items() if not table.empty),
             *((f"{name} failed: {why}", None) for name, why in self.failures.items()),
             *((f"{name} does not apply: {why}", None) for name, why in self.skipped.items()),
         ]
 
 
+def load(path: PathLike) -> Comparison:
+    """Read a study that `Comparison.save` wrote. It needs no model, and runs nothing in the file.
+
+    Raises
+    ------
+    InputError
+        If the file is damaged, or from a newer xaikit.
+    """
+    study: Comparison = saving.read(path, Comparison)
+    return study
+
+
+def require_criteria(criteria: Criteria, context: Context) -> None:
+    """Raise `InputError` unless these are criteria that suit the problem."""
+    if not isinstance(criteria, Criteria):
+        raise InputError(f"Give criteria as xk.Criteria(...), not as a {type(criteria).__name__}.")
+    dtypes = context.rows.dtypes.to_dict()
+    unordered = (
+        name
+        for name in context.labelled
+        if not getattr(dtypes[name], "ordered", dtypes[name].kind == "b")
+    )
+    criteria.require_features(dtypes, unordered)
+
+
 def distinct_names(names: Iterable[str]) -> list[str]:
     """Number the repeats of a name: ``mid``, ``mid_2``."""
-    taken = ["value", "weight"]  # the other columns of a table of effects
+    taken = list(tables.RESERVED)
     for name in names:
         candidates = (name, *(f"{name}_{number}" for number in range(2, len(taken) + 2)))
         taken.append(next(candidate for candidate in candidates if candidate not in taken))
-    return taken[2:]
+    return taken[len(tables.RESERVED) :]
 
 
 def _require_comparable(first: Explanation, other: Explanation) -> None:

@@ -9,8 +9,12 @@ import pandas as pd
 from xaikit.aliases import Floats, Name
 from xaikit.data.frames import as_numbers
 from xaikit.metrics.agreement import distance, intervals_of_ranks, kendall_tau, shares
+from xaikit.results.assessment import Assessment
 from xaikit.results.parts import Attributions, Effects, Importances
 from xaikit.results.records import Context
+
+# The columns that stand beside the methods' in a table of effects or of relativities.
+RESERVED = ("feature", "value", "weight", "rows", "exposure", "actual", "expected", "A/E", "stderr")
 
 
 def _matrix(items: Mapping[str, Any], score: Callable[[Any, Any], float]) -> pd.DataFrame:
@@ -113,6 +117,28 @@ def effects(parts: Mapping[str, Effects], context: Context) -> dict[Name, pd.Dat
         if curves:
             tables[feature] = pd.concat([grid, pd.DataFrame(curves)], axis=1)
     return tables
+
+
+def relativities(
+    effects: Mapping[Name, pd.DataFrame], assessment: Assessment | None, context: Context
+) -> dict[Name, pd.DataFrame]:
+    """Set each feature's effects, as factors if they multiply, beside actual and expected."""
+    found = {}
+    for feature, grid in context.grids.items():
+        curves = effects.get(feature, grid).iloc[:, 2:]
+        curves = curves.apply(np.exp) if context.multiplies else curves
+        if assessment is None:
+            found[feature] = pd.concat([grid, curves], axis=1)
+            continue
+        cells = assessment.cells[feature]
+        table = cells[["value", "rows", "exposure", "actual", "expected"]]
+        if assessment.is_ratio:
+            table = table.assign(**{"A/E": 1 + cells["gap"], "stderr": cells["stderr"]})
+        if assessment.performance.empty:
+            table = table.drop(columns=["actual", "A/E", "stderr"], errors="ignore")
+        parts = table, curves.reindex(cells.index)
+        found[feature] = pd.concat([part.reset_index(drop=True) for part in parts], axis=1)
+    return found
 
 
 def _on_grid(table: pd.DataFrame, grid: pd.DataFrame, is_labelled: bool) -> Floats:

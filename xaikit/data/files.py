@@ -1,7 +1,12 @@
 """Writing results to files."""
 
 import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 from xaikit.errors import InputError
 
@@ -16,18 +21,36 @@ def require_writable(path: Path) -> None:
         )
 
 
-def write_text(path: str | os.PathLike[str], text: str) -> Path:
+@contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """Write a file whole or not at all, so that a failure leaves an earlier one intact."""
     target = Path(path)
     require_writable(target)
     if target.exists() and not target.is_file():
-        target.write_text(text, encoding="utf-8")  # a pipe or a device, which must not be replaced
-        return target
+        with target.open("wb") as device:  # or a pipe, which must not be replaced
+            yield device
+        return
     real = target.resolve()
-    draft = real.with_name(f".{real.name}.{os.getpid()}.tmp")
+    draft = real.with_name(f".xaikit-{uuid.uuid4().hex}.tmp")
     try:
-        draft.write_text(text, encoding="utf-8")
+        with draft.open("xb") as file:
+            if real.exists():
+                shutil.copymode(real, draft)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
         draft.replace(real)
+    except OSError as error:
+        raise type(error)(
+            f"Cannot write {str(target)!r} ({error.strerror or error}); any earlier file is as it "
+            "was."
+        ) from error
     finally:
         draft.unlink(missing_ok=True)
-    return target
+
+
+def write_text(path: str | os.PathLike[str], text: str, encoding: str = "utf-8") -> Path:
+    """Write a text file whole or not at all, and return its path."""
+    with replacing(path) as file:
+        file.write(text.encode(encoding))
+    return Path(path)

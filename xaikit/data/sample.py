@@ -3,6 +3,7 @@
 import hashlib
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -27,6 +28,8 @@ class Sample:
         The predictions of a model that cannot be called.
     origin : (Sample, numpy.ndarray) or None
         The sample that these rows were taken from, and their positions in it.
+    labels : pandas.Index or None
+        What reports call the rows, if the problem has a label.
     """
 
     X: pd.DataFrame
@@ -35,16 +38,19 @@ class Sample:
     offset: Floats | None = None
     stored: Floats | None = None
     origin: "tuple[Sample, Ints] | None" = None
+    labels: pd.Index | None = None
 
     def __len__(self) -> int:
         return len(self.X)
 
     def take(self, positions: Ints) -> "Sample":
         """Return the rows at these positions."""
-        optional = (self.target, self.offset, self.stored)
-        target, offset, stored = (None if part is None else part[positions] for part in optional)
-        weights = self.weights[positions]
-        return Sample(self.X.take(positions), weights, target, offset, stored, (self, positions))
+        parts: dict[str, Any] = {
+            name: part[positions]
+            for name in ("weights", "target", "offset", "stored", "labels")
+            if (part := getattr(self, name)) is not None
+        }
+        return Sample(self.X.take(positions), **parts, origin=(self, positions))
 
     def without_zero_weights(self) -> "Sample":
         """Return the rows that carry weight."""
@@ -72,4 +78,12 @@ class Sample:
     def digest(self) -> str:
         """A short hash of the features and weights, to tell whether two results share rows."""
         rows = pd.util.hash_pandas_object(self.X[sorted(self.X, key=repr)], index=False)
-        return hashlib.sha256(rows.to_numpy().tobytes() + self.weights.tobytes()).hexdigest()[:16]
+        return digest_of(rows.to_numpy(), self.weights)
+
+
+def digest_of(*arrays: np.ndarray | None) -> str:
+    """Return the first 16 digits of the SHA-256 hash of some arrays."""
+    hashed = hashlib.sha256()
+    for array in arrays:
+        hashed.update(b"" if array is None else np.ascontiguousarray(array).data)
+    return hashed.hexdigest()[:16]

@@ -1,6 +1,5 @@
 """Cutting a feature into a few ranges or levels."""
 
-import itertools
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +7,7 @@ import pandas as pd
 
 from xaikit.aliases import Floats, Ints
 from xaikit.data.features import Feature
+from xaikit.data.words import value_text
 
 # Finer in the tails, where models and data most often part.
 _SHARES = (0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98)
@@ -36,7 +36,10 @@ class Segments:
 
     def place(self, column: pd.Series) -> Ints:
         """Return each row's segment."""
-        values = self.feature.encode(column)
+        return self.place_encoded(self.feature.encode(column))
+
+    def place_encoded(self, values: Floats) -> Ints:
+        """Return the segment of each value that the feature has encoded."""
         places = np.searchsorted(self.points, values)
         if self.feature.levels is not None:
             places[np.append(self.points, np.nan)[places] != values] = len(self.points)
@@ -44,11 +47,27 @@ class Segments:
 
     @property
     def labels(self) -> list[str]:
-        """Each segment in words."""
-        shown = [
-            f"{v:.6g}" if isinstance(v, float) else str(v) for v in self.feature.decode(self.points)
+        """Each segment in words. A range includes its upper end."""
+        values = self.feature.decode(self.points)
+        if self.feature.levels is not None or values.empty:
+            return [*map(str, values), "other", "missing"]
+        ends = _briefly(values)
+        starts = _briefly(values + 1) if values.dtype.kind in "iu" else ends
+        middle = [
+            high if low == high else f"{low} to {high}"
+            for low, high in zip(starts, ends[1:], strict=False)
         ]
-        if self.feature.levels is not None or not shown:
-            return [*shown, "other", "missing"]
-        middle = [f"over {low}, to {high}" for low, high in itertools.pairwise(shown)]
-        return [f"up to {shown[0]}", *middle, f"over {shown[-1]}", "missing"]
+        return [f"up to {ends[0]}", *middle, f"over {ends[-1]}", "missing"]
+
+
+def _briefly(values: pd.Series) -> list[str]:
+    """Write values with no more digits than tell them apart."""
+    if values.dtype.kind != "f":
+        return [value_text(value) for value in values]
+    for digits in range(3, 18):
+        texts = [
+            f"{v:z.0f}" if 10**digits - 1 <= abs(v) < 1e16 else f"{v:z.{digits}g}" for v in values
+        ]
+        if len(set(texts)) == len(texts):
+            break
+    return texts

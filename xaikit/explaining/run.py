@@ -5,11 +5,10 @@ from dataclasses import replace
 from typing import Any
 
 from xaikit.data.sample import Sample
-from xaikit.errors import InputError
 from xaikit.explaining import checks, derived
 from xaikit.explaining.protocol import Explainer, as_explainer
 from xaikit.explaining.recording import context_of, provenance_of
-from xaikit.problem.problem import Problem
+from xaikit.problem.problem import Problem, require_problem
 from xaikit.progress import showing, step
 from xaikit.results.explanation import Explanation
 from xaikit.results.records import Context, Cost
@@ -44,14 +43,6 @@ def explain(
     sample = problem.rows(rows)
     with showing(progress), step(explainer.name):
         return run_explainer(problem, explainer, sample, context_of(problem, sample))
-
-
-def require_problem(problem: object) -> None:
-    """Raise `InputError` if a model, say, was passed in place of a problem."""
-    if not isinstance(problem, Problem):
-        raise InputError(
-            f"The first argument is a {type(problem).__name__}; pass xk.Problem(model, data)."
-        )
 
 
 def run_explainer(

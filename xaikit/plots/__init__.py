@@ -6,16 +6,22 @@ from xaikit.plots.importance import importances
 from xaikit.plots.individual import ice, profile
 from xaikit.plots.matrix import agreement
 from xaikit.plots.pair import pair, surface
+from xaikit.plots.performance import actual_expected, calibration, dislocation, double_lift, lorenz
 from xaikit.plots.terms import terms
 from xaikit.plots.trust import curves, side_by_side
 
 __all__ = [
+    "actual_expected",
     "agreement",
     "beeswarm",
+    "calibration",
     "curves",
+    "dislocation",
+    "double_lift",
     "effects",
     "ice",
     "importances",
+    "lorenz",
     "pair",
     "profile",
     "side_by_side",

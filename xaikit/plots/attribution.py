@@ -1,13 +1,16 @@
 """Charts of attributions: one row's waterfall, and all rows' beeswarm."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from xaikit.aliases import Floats, Name
+from xaikit.aliases import Floats, Ints, Name
+from xaikit.data.words import decimals_for, number_text, value_text
 from xaikit.errors import InputError, require_count
 from xaikit.plots import style
-from xaikit.plots.sources import additive_surrogate, require_row
+from xaikit.plots.sources import require_row
 from xaikit.results.explanation import Explanation
 from xaikit.results.parts import Attributions
 
@@ -19,10 +22,39 @@ def _by(explanation: Explanation, by: str) -> tuple[Attributions, list[tuple[Nam
         return part, [(name,) for name in part.values.columns]
     if by != "term":
         raise InputError(f"by must be 'feature' or 'term', not {by!r}.")
-    surrogate, means = additive_surrogate(explanation), explanation.tables["terms"]["mean"]
+    surrogate, means = explanation.additive_surrogate(), explanation.tables["terms"]["mean"]
     values = surrogate.terms(explanation.require("context").rows) - means.to_numpy()
     terms = Attributions(values, surrogate.intercept + means.sum(), weights=part.weights)
     return terms, [term.features for term in surrogate.components]
+
+
+class Walk(NamedTuple):
+    """One row's path from the base to its prediction."""
+
+    base: float
+    columns: Ints  # those with a step of their own, in order
+    sizes: Floats  # of their steps, and then of the others
+    others: list[str]  # what the other steps are
+    has_remainder: bool
+
+
+def walk_of(explanation: Explanation, row: int, top: int, by: str = "feature") -> Walk:
+    """Return the largest attributions, then the sum of the rest, then what they leave over."""
+    part, prediction = _by(explanation, by)[0], explanation.require("context").prediction
+    values = part.values.iloc[row].to_numpy()
+    sequence = -np.abs(values) if part.order is None else part.order.iloc[row].to_numpy()
+    order = np.argsort(sequence, kind="stable")
+    own, rest = (order, order[:0]) if len(order) <= top + 1 else np.split(order, [top])
+    others = {f"{len(rest)} other {by}s": values[rest].sum()} if len(rest) else {}
+    reached = part.base + values.sum()
+    end = reached if prediction is None else prediction.iloc[row]
+    if has_remainder := bool(abs(end - reached) > 1e-9 * max(abs(end), np.abs(values).sum())):
+        others["remainder" if explanation.surrogate is None else "surrogate's error"] = (
+            end - reached
+        )
+    return Walk(
+        part.base, own, np.append(values[own], list(others.values())), list(others), has_remainder
+    )
 
 
 def waterfall(
@@ -52,24 +84,13 @@ def waterfall(
     require_count("top", top)
     (part, keys), context = _by(explanation, by), explanation.require("context")
     require_row(row, context)
-    values = part.values.iloc[row].to_numpy()
-    sequence = -np.abs(values) if part.order is None else part.order.iloc[row].to_numpy()
-    order = np.argsort(sequence, kind="stable")
-    own, others = (order, order[:0]) if len(order) <= top + 1 else np.split(order, [top])
-    labels = [style.row_label(keys[column], context.rows, row) for column in own]
-    steps = list(values[own])
+    _, own, steps, others, has_remainder = walk_of(explanation, row, top, by)
+    labels = [style.row_label(keys[column], context.rows, row) for column in own] + others
     spread = None if part.spread is None else part.spread.iloc[row].to_numpy()[own]
-    if len(others):
-        labels.append(f"{len(others)} other {by}s")
-        steps.append(values[others].sum())
     colours = [style.RED if step > 0 else style.BLUE for step in steps]
-    end = part.base + values.sum()
-    if context.prediction is not None:
-        remainder, end = context.prediction.iloc[row] - end, context.prediction.iloc[row]
-        if abs(remainder) > 1e-9 * max(abs(end), np.abs(values).sum()):
-            labels.append("remainder" if explanation.surrogate is None else "surrogate's error")
-            steps.append(remainder)
-            colours.append(style.GREY)
+    if has_remainder:
+        colours[-1] = style.GREY
+    end = part.base + steps.sum() if context.prediction is None else context.prediction.iloc[row]
 
     ax = style.axes_for(ax, style.size_for_rows(len(steps)), grid="x")
     stops = part.base + np.cumsum(steps)
@@ -82,10 +103,10 @@ def waterfall(
     if spread is not None:
         reach[: len(own)] = spread
         ax.hlines(rows, stops - reach, stops + reach, color=style.INK, linewidth=1)
-    digits = "z" + style.decimals_for(steps)
+    digits = "z" + decimals_for(steps)
     for position, step, right in zip(rows, steps, np.maximum(starts, stops + reach), strict=True):
         ax.annotate(
-            style.number_text(step, "+" + digits),
+            number_text(step, "+" + digits),
             (right, position),
             (4, 0),
             textcoords="offset points",
@@ -98,10 +119,10 @@ def waterfall(
     ax.set_xlim(low - 0.04 * span, low + 1.2 * span)
     ax.locator_params(axis="x", nbins=6)
     style.label_rows(ax, labels)
-    first, last = (style.number_text(value, digits) for value in (part.base, end))
+    first, last = (number_text(value, digits) for value in (part.base, end))
     title = f"{explanation.name}: from {first} to {last}"
     if context.response is not None and context.response.iloc[row] != end:
-        title += f", a prediction of {style.value_text(context.response.iloc[row])}"
+        title += f", a prediction of {value_text(context.response.iloc[row])}"
     ax.set_title(style.plain(title, 120), loc="right", fontsize="medium")
     ax.set_xlabel(style.plain(f"Prediction, {context.scale_label} scale (dotted: the base)", 80))
     return ax

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.ticker import FixedLocator, LogLocator, MaxNLocator
 
 from xaikit.aliases import Name
 from xaikit.comparison.study import Comparison
@@ -18,7 +19,11 @@ _DASHES = ("-", (0, (4, 1.5)), (0, (1, 1)), (0, (5, 1.5, 1, 1.5)))
 
 
 def effects(
-    source: Explanation | Comparison, feature: Name | list[Name] = None, *, ax: Any = None
+    source: Explanation | Comparison,
+    feature: Name | list[Name] = None,
+    *,
+    factors: bool = False,
+    ax: Any = None,
 ) -> Any:
     """Draw each method's effect of a feature, over bars that show where the weight lies.
 
@@ -29,6 +34,9 @@ def effects(
     source : Explanation or Comparison
     feature : name or list of names, optional
         By default every feature, each in its own panel.
+    factors : bool
+        On a log or logit scale, label the axis with relativities: factors of the prediction or
+        odds.
     ax : matplotlib.axes.Axes, or one for each feature, optional
 
     Returns
@@ -38,6 +46,8 @@ def effects(
     """
     tables = source.effects if isinstance(source, Comparison) else source.require("effects")
     assert source.context is not None
+    if factors and not source.context.multiplies:
+        raise InputError("Effects are factors only on a log or logit scale; leave factors out.")
     known = [name for name in tables if name in source.context.grids]
     if not known:
         raise InputError("No method here gives effects; add pdp or a surrogate.")
@@ -50,7 +60,7 @@ def effects(
     if len(panels) < len(names):
         raise InputError(f"{len(names)} features need {len(names)} axes; name one, or pass more.")
     for name, panel in zip(names, panels, strict=False):
-        _draw(source, name, tables[name], panel)
+        _draw(source, name, tables[name], panel, factors)
     return panels[0] if is_single else panels
 
 
@@ -63,7 +73,9 @@ def _new_panels(count: int) -> Any:
     return np.array([figure.add_subplot(rows, columns, number + 1) for number in range(count)])
 
 
-def _draw(source: Explanation | Comparison, feature: Name, table: pd.DataFrame, ax: Axes) -> None:
+def _draw(
+    source: Explanation | Comparison, feature: Name, table: pd.DataFrame, ax: Axes, factors: bool
+) -> None:
     context = source.context
     assert context is not None
     ax = style.axes_for(ax, SIZE, grid="y")
@@ -92,6 +104,22 @@ def _draw(source: Explanation | Comparison, feature: Name, table: pd.DataFrame, 
             ax.vlines(apart, low[~joined], high[~joined], color=colour, linewidth=1)
 
     ax.axhline(0, color=style.GREY, linewidth=0.8, zorder=1)
-    bars, weight = make_room_for_weights(ax, context)
     ax.set_ylabel(style.plain(f"Effect, {context.scale_label} scale", 60))
+    if factors:
+        _label_factors(ax)
+        ax.set_ylabel("Relativity" if context.link == "log" else "Odds ratio")
+    bars, weight = make_room_for_weights(ax, context)
     style.legend_above(ax, [*handles, bars], [*curves, weight])
+
+
+def _label_factors(ax: Axes) -> None:
+    """Put the ticks of an axis of logs at round factors."""
+    low, high = np.exp(np.clip(ax.get_ylim(), -300, 300))
+    ticks = MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(low, high)
+    if high > 2.5 * low:
+        multiples = (
+            (1, 1.5, 2, 3, 5, 7) if high < 15 * low else (1, 2, 5) if high < 500 * low else (1,)
+        )
+        ticks = LogLocator(subs=multiples, numticks=9).tick_values(low, high)
+    ax.yaxis.set_major_locator(FixedLocator([np.log(tick) for tick in ticks if tick > 0]))
+    ax.yaxis.set_major_formatter(lambda log, _: f"{np.exp(log):.6g}")

@@ -1,6 +1,6 @@
 """A feature along the x axis, with bars that show where the weight lies."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +12,7 @@ from matplotlib.patches import Patch
 
 from xaikit.aliases import Bools, Floats, Ints, Name
 from xaikit.data.frames import as_numbers
+from xaikit.data.words import value_text
 from xaikit.plots import style
 from xaikit.results.records import Context
 
@@ -59,12 +60,11 @@ def _draw_weights(ax: Axes, x: Floats, width: Floats | float, weights: Floats) -
     )
 
 
-def _lay_out_levels(ax: Axes, feature: Name, table: pd.DataFrame) -> Layout:
-    weights = table["weight"].to_numpy()
-    points = np.sort(np.argsort(-weights, kind="stable")[:_MOST_LEVELS])
-    x = np.arange(len(points), dtype=np.float64)
-    _draw_weights(ax, x, 0.8, weights[points])
-    labels = [style.plain(style.value_text(value), 18) for value in table["value"].iloc[points]]
+def lay_out_labels(ax: Axes, values: Iterable[Any], weights: Floats) -> Floats:
+    """Label evenly spaced places, draw their bars, and return where they are."""
+    x = np.arange(len(weights), dtype=np.float64)
+    _draw_weights(ax, x, 0.8, weights)
+    labels = [style.plain(value_text(value), 18) for value in values]
     is_crowded = max(map(len, labels)) * len(labels) > 48
     slant: dict[str, Any] = {
         "rotation": 35 if len(labels) < 13 else 60,
@@ -73,6 +73,13 @@ def _lay_out_levels(ax: Axes, feature: Name, table: pd.DataFrame) -> Layout:
     }
     ax.set_xticks(x, labels, fontsize="small", **(slant if is_crowded else {}))
     ax.set_xlim(-0.6, len(x) - 0.4)
+    return x
+
+
+def _lay_out_levels(ax: Axes, feature: Name, table: pd.DataFrame) -> Layout:
+    weights = table["weight"].to_numpy()
+    points = np.sort(np.argsort(-weights, kind="stable")[:_MOST_LEVELS])
+    x = lay_out_labels(ax, table["value"].iloc[points], weights[points])
     largest = f" (the {len(x)} largest of {len(table):,} levels)" if len(x) < len(table) else ""
     ax.set_xlabel(style.plain(feature) + largest)
     return Layout(points, x, np.zeros(len(x), np.bool_))
@@ -105,7 +112,7 @@ def _lay_out_numbers(ax: Axes, feature: Name, table: pd.DataFrame) -> Layout:
         labels = (
             ax.xaxis.get_major_formatter().format_ticks(list(ticks))
             if is_date
-            else [style.value_text(t) for t in ticks]
+            else [value_text(t) for t in ticks]
         )
         ax.set_xticks([*ticks, *x[~present]], [*labels, "missing"])
         ax.set_xlim(right=x[~present][0] + 0.06 * (high - low) + width / 2)

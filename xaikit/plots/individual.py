@@ -12,6 +12,7 @@ from matplotlib.lines import Line2D
 
 from xaikit.aliases import Floats, Name
 from xaikit.data.frames import as_numbers
+from xaikit.data.words import value_text
 from xaikit.errors import InputError, require_count
 from xaikit.plots import effect, style
 from xaikit.plots.feature_axis import Layout, lay_out, make_room_for_weights
@@ -104,7 +105,7 @@ def profile(
     (dot,) = ax.plot(x, _on_scale(eta, scale, context)[0], "o", color=style.RED, zorder=3)
     bars, weight = make_room_for_weights(ax, context)
     ax.set_ylabel(label)
-    style.legend_above(ax, [dot, bars], [f"this row: {style.value_text(own.iloc[0])}", weight])
+    style.legend_above(ax, [dot, bars], [f"this row: {value_text(own.iloc[0])}", weight])
     return ax
 
 
@@ -135,12 +136,12 @@ def _colours(ax: Axes, column: pd.Series, is_labelled: bool) -> tuple[list[Any],
     if is_labelled:
         common = column.dropna().astype(object).value_counts().index[:_MOST_COLOURS]
         known = {label: style.colour_of(number) for number, label in enumerate(common)}
-        entries = {style.value_text(label): Line2D([], [], color=c) for label, c in known.items()}
+        entries = {value_text(label): Line2D([], [], color=c) for label, c in known.items()}
         return [known.get(label, style.GREY) for label in column], entries
     bar = ax.figure.colorbar(
         ScalarMappable(Normalize(), style.LOW_TO_HIGH), cax=ax.inset_axes((1.02, 0.1, 0.025, 0.8))
     )
-    ends = (style.plain(style.value_text(value)) for value in (column.min(), column.max()))
+    ends = (style.plain(value_text(value)) for value in (column.min(), column.max()))
     bar.set_ticks([0, 1], labels=list(ends), fontsize="small")
     bar.set_label(style.plain(column.name), fontsize="small", labelpad=-4)
     bar.outline.set_visible(False)

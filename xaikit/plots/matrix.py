@@ -4,6 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from xaikit.comparison.study import Comparison
+from xaikit.data.words import number_text
 from xaikit.errors import InputError, choices
 from xaikit.plots import style
 
@@ -43,7 +44,7 @@ def agreement(study: Comparison, of: str = "attributions", *, ax: Axes | None = 
         edges, edges, darkness, cmap="Blues", vmin=0, vmax=1, edgecolors="white", linewidth=1.5
     )
     for (row, column), value in np.ndenumerate(table.to_numpy()):
-        text = style.number_text(np.nan if row == column and of == "importances" else value, "z.2f")
+        text = number_text(np.nan if row == column and of == "importances" else value, "z.2f")
         colour = "white" if darkness[row, column] > 0.55 else style.INK
         ax.text(column, row, text, ha="center", va="center", color=colour)
     style.label_matrix(ax, [style.plain(name, 24) for name in table.index])

@@ -10,6 +10,7 @@ from matplotlib.ticker import MaxNLocator
 
 from xaikit.aliases import Floats, Ints, Name
 from xaikit.data.frames import as_numbers
+from xaikit.data.words import value_text
 from xaikit.errors import InputError
 from xaikit.plots import style
 from xaikit.plots.sources import surface_of
@@ -72,9 +73,7 @@ class _Side:
                 np.append(ticks, self.x[len(known) :]),
                 values + [None] * self.points.hasnans,
             )
-        axis.set_ticks(
-            ticks, [style.plain(style.value_text(v), 16) for v in values], fontsize="small"
-        )
+        axis.set_ticks(ticks, [style.plain(value_text(v), 16) for v in values], fontsize="small")
         axis.set_label_text(style.plain(self.name))
 
 

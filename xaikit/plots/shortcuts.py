@@ -44,3 +44,8 @@ class ComparisonPlots:
         self.agreement = _bound(plots.agreement, study)
         self.curves = _bound(plots.curves, study)
         self.side_by_side = _bound(plots.side_by_side, study)
+        self.calibration = _bound(plots.calibration, study)
+        self.lorenz = _bound(plots.lorenz, study)
+        self.actual_expected = _bound(plots.actual_expected, study)
+        self.double_lift = _bound(plots.double_lift, study)
+        self.dislocation = _bound(plots.dislocation, study)

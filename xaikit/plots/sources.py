@@ -12,14 +12,6 @@ from xaikit.results.records import Context
 from xaikit.surrogate.additive import AdditiveSurrogate
 
 
-def additive_surrogate(explanation: Explanation) -> AdditiveSurrogate:
-    """Return the explanation's surrogate, or raise `InputError` if it is not additive."""
-    surrogate = explanation.require("surrogate")
-    if not isinstance(surrogate, AdditiveSurrogate):
-        raise InputError(f"{explanation.name} has no terms; use mid, ebm or gam.")
-    return surrogate
-
-
 def require_row(row: object, context: Context) -> None:
     """Raise `InputError` unless this is the position of an explained row."""
     count = len(context.rows)

@@ -10,6 +10,7 @@ from matplotlib.colors import LinearSegmentedColormap
 from xaikit.aliases import Floats, Name
 from xaikit.comparison.study import Comparison
 from xaikit.data.frames import as_numbers
+from xaikit.data.words import value_text
 from xaikit.results.explanation import Explanation
 
 # Okabe and Ito's palette, which people with colour blindness can tell apart.
@@ -94,29 +95,6 @@ def plain(text: object, most: int = 40) -> str:
     return words.replace("$", r"\$")
 
 
-def value_text(value: Any) -> str:
-    """Write a feature's value briefly."""
-    if pd.isna(value):
-        return "missing"
-    if isinstance(value, float | np.floating):
-        return f"{value:,.0f}" if 1000 <= abs(float(value)) < 1e12 else f"{value:z.4g}"
-    return str(value).removesuffix(" 00:00:00") if isinstance(value, pd.Timestamp) else str(value)
-
-
-def decimals_for(values: Any) -> str:
-    """Return the format that gives the largest of some numbers three digits."""
-    largest = np.nanmax(np.abs(values)) or 1.0
-    return f",.{int(np.clip(2 - np.floor(np.log10(largest)), 0, 12))}f"
-
-
-def number_text(value: float, spec: str) -> str:
-    """Format a number with a true minus sign, or give a dash if it is missing."""
-    if pd.isna(value):
-        return "–"
-    text = format(value, spec)
-    return "−" + text[1:] if text[0] == "-" else text
-
-
 def legend_above(ax: Axes, handles: list[Any], labels: list[str]) -> None:
     """Put a legend in a row above the axes. Labels are passed apart, so that any text shows."""
     ax.legend(
@@ -124,7 +102,7 @@ def legend_above(ax: Axes, handles: list[Any], labels: list[str]) -> None:
         [plain(label) for label in labels],
         loc="lower left",
         bbox_to_anchor=(0, 1.02),
-        ncols=min(len(labels), 4 if len(labels) <= 4 else 3),
+        ncols=min(len(labels), 4 if len(labels) <= 4 and len("".join(labels)) < 42 else 3),
         edgecolor=PALE,
         fancybox=False,
         borderaxespad=0.0,

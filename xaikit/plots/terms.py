@@ -8,7 +8,6 @@ from xaikit.aliases import Floats, Name
 from xaikit.errors import InputError, choices, require_count
 from xaikit.plots import style
 from xaikit.plots.attribution import beeswarm
-from xaikit.plots.sources import additive_surrogate
 from xaikit.results.explanation import Explanation
 
 _KINDS = ("bar", "beeswarm", "heatmap")
@@ -33,7 +32,7 @@ def terms(
         raise InputError(f"There is no kind of chart called {kind!r}; {choices(kind, _KINDS)}")
     if kind == "beeswarm":
         return beeswarm(explanation, by="term", top=top, ax=ax)
-    keys = [term.features for term in additive_surrogate(explanation).components]
+    keys = [term.features for term in explanation.additive_surrogate().components]
     sizes = explanation.tables["terms"]["importance"].to_numpy()
     order = np.argsort(-sizes, kind="stable")
     label = style.plain(

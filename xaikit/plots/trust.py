@@ -5,6 +5,7 @@ from matplotlib.axes import Axes
 
 from xaikit.comparison.disagreement import CAUSES, Disagreement
 from xaikit.comparison.study import Comparison
+from xaikit.data.words import number_text
 from xaikit.errors import InputError, require_count
 from xaikit.plots import style
 from xaikit.plots.sources import require_row
@@ -26,7 +27,7 @@ def disagreement(gap: Disagreement, *, top: int = 10, ax: Axes | None = None) ->
             ends[side, rows] += share
     style.label_rows(ax, ["All features", *map(style.plain, by_feature.index[:top])])
     ax.axvline(0, color=style.INK, linewidth=0.8)
-    ax.xaxis.set_major_formatter(lambda share, _: style.number_text(100 * share, "g") + "%")
+    ax.xaxis.set_major_formatter(lambda share, _: number_text(100 * share, "g") + "%")
     ax.set_xlabel(style.plain(f"Share of the gap between {' and '.join(gap.methods)}", 90))
     if entries:
         style.legend_above(ax, list(entries.values()), list(entries))

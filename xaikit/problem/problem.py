@@ -2,7 +2,8 @@
 
 import copy
 import zlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -65,6 +66,11 @@ class Problem:
         Decides everything that is random.
     name : str, optional
         The title of reports.
+    label : name, optional
+        The column, or level of the index, by which reviews and saved studies call the rows. Without
+        it they number them, and hold nothing of the index.
+    challenger : fitted model, callable, Function or Predictions, optional
+        Another model of the same target, which `compare` sets against this one.
 
     Attributes
     ----------
@@ -80,6 +86,8 @@ class Problem:
     loss : Loss
     output : class label or None
     engine : Engine
+    challenger : Problem or None
+        The other model, on the same rows.
     """
 
     def __init__(
@@ -99,13 +107,19 @@ class Problem:
         engine: str = "auto",
         seed: int = 0,
         name: str | None = None,
+        label: Name = None,
+        challenger: Any = None,
     ) -> None:
         require_count("seed", seed, least=0)
+        if not isinstance(label, Hashable):
+            raise InputError("Give the label as the name of a column.")
         roles = Roles(
             Role("target", target),
             Role("weight", weight),
             Role("offset", offset),
-            Role("prediction", model.column if isinstance(model, Predictions) else None),
+            Role("prediction", _column_of(model)),
+            Role("label", label),
+            Role("challenger", _column_of(challenger)),
         )
         for role in roles:
             if test is not None and role.given and role.name is None:
@@ -165,6 +179,12 @@ class Problem:
             if role.given
         }
         self._grids: dict[tuple[Name, int], pd.DataFrame] = {}
+        self.challenger: Problem | None = None
+        if challenger is not None:
+            try:
+                self.challenger = self._for_model(challenger, tables, roles, engine)
+            except InputError as error:
+                raise type(error)(f"In the challenger: {error}") from error
 
     def __repr__(self) -> str:
         test = "" if self.test is None else f" and {len(self.test):,} test rows"
@@ -233,6 +253,13 @@ class Problem:
         problem.seed, problem.engine = seed, self.engine.with_seed(seed)
         return problem
 
+    @property
+    def splits(self) -> dict[str, Sample]:
+        """The ``train`` and ``test`` rows; or the ``data``, if the model may have seen them all."""
+        if self.test is None or self.held_out:
+            return {"data": self.scoring}
+        return {"train": self.data, "test": self.test}
+
     def holding_out(self) -> "Problem":
         """Return this problem with a test set: if it has none, a seeded fifth of the data.
 
@@ -248,6 +275,39 @@ class Problem:
         problem.held_out = True
         return problem
 
+    def _for_model(
+        self, model: Any, tables: Mapping[str, pd.DataFrame], roles: Roles, engine: str
+    ) -> "Problem":
+        """Declare another model on the same rows: with its own features, or else with these."""
+        if isinstance(model, Predictions) and model.link is None and roles.offset.given:
+            model = replace(model, link=self.scale.model_link)
+        own = adapter_for(model).features(model, self._columns)
+        return Problem(
+            model,
+            tables["data"],
+            test=tables.get("test"),
+            features=self.features if own is None else own,
+            target=roles.target.source,
+            weight=roles.weight.source,
+            offset=roles.offset.source,
+            loss=self.loss,
+            output=self.output,
+            engine=engine,
+            seed=self.seed,
+        )
+
     def _as_frame(self, table: Any, what: str) -> pd.DataFrame:
         only_features = np.shape(table)[1:] == (len(self.features),) != (len(self._columns),)
         return as_frame(table, what, self.features if only_features else self._columns)
+
+
+def require_problem(problem: object) -> None:
+    """Raise `InputError` if a model, say, was passed in place of a problem."""
+    if not isinstance(problem, Problem):
+        raise InputError(
+            f"The first argument is a {type(problem).__name__}; pass xk.Problem(model, data)."
+        )
+
+
+def _column_of(model: Any) -> Name:
+    return model.column if isinstance(model, Predictions) else None

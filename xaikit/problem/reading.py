@@ -1,6 +1,6 @@
 """From the user's tables to samples: which columns are features, and what each role holds."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,9 +26,11 @@ class Roles:
     weight: Role
     offset: Role
     predictions: Role
+    label: Role
+    challenger: Role
 
-    def __iter__(self) -> Any:
-        return iter((self.target, self.weight, self.offset, self.predictions))
+    def __iter__(self) -> Iterator[Role]:
+        return iter(vars(self).values())
 
 
 def read_data(data: Any, model: Any, adapter: Adapter, features: Any) -> pd.DataFrame:
@@ -106,13 +108,14 @@ class Reader:
 
     def full(self, frame: pd.DataFrame, what: str) -> Sample:
         """Read ``data`` or ``test``, which must have every role."""
-        target, weight, offset, _ = self.roles
+        target, weight, offset, *_ = self.roles
         return Sample(
             self.schema.conform(frame, what),
             weight.weights(frame, what) if weight.given else np.ones(len(frame)),
             self._target(frame, what) if target.given else None,
             offset.numbers(frame, what) if offset.given else None,
             self._stored(frame, what),
+            labels=self._labels(frame, what) if self.roles.label.given else None,
         )
 
     def features_of(self, frame: pd.DataFrame, what: str) -> Sample:
@@ -125,7 +128,20 @@ class Reader:
             self.schema.conform(frame, what),
             weight.weights(frame, what) if is_weighted else np.ones(len(frame)),
             stored=self._stored(frame, what) if has_predictions else None,
+            labels=self._labels(frame, what) if self._has_labels(frame) else None,
         )
+
+    def _has_labels(self, frame: pd.DataFrame) -> bool:
+        label = self.roles.label
+        return label.is_in(frame) or (label.given and label.name in frame.index.names)
+
+    def _labels(self, frame: pd.DataFrame, what: str) -> pd.Index:
+        name = self.roles.label.name
+        if self._has_labels(frame) and name not in frame.columns:
+            frame = frame.index.to_frame()
+        require_columns(frame, [name], "label", what)
+        labels: pd.Index = pd.Index(frame[name], tupleize_cols=False)
+        return labels
 
     def _target(self, frame: pd.DataFrame, what: str) -> Floats:
         output, classes = self.scale.output, self.model.classes

@@ -8,8 +8,8 @@ from typing import Any
 import pandas as pd
 
 from xaikit.data.files import write_text
-from xaikit.plots import style
-from xaikit.report.figures import draw
+from xaikit.data.words import decimals_for, number_text
+from xaikit.report.figures import Chart, draw
 from xaikit.report.templating import fill
 
 
@@ -72,7 +72,7 @@ class Document:
         projection : str, optional
             ``"3d"`` for surfaces.
         """
-        pictures = [draw(chart, size, text, projection) for text, chart in charts.items()]
+        pictures = [draw(Chart(chart, size, text, projection)) for text, chart in charts.items()]
         self._blocks.append(("pictures", pictures))
 
     def save(self, path: str | os.PathLike[str]) -> Path:
@@ -82,11 +82,9 @@ class Document:
 
 def _cells(column: pd.Series, spec: str | None) -> list[str]:
     if column.dtype.kind in "iu":
-        return [style.number_text(value, ",") for value in column]
+        return [number_text(value, ",") for value in column]
     if column.dtype.kind == "f" and column.notna().any():
-        return [
-            style.number_text(value, spec or "z" + style.decimals_for(column)) for value in column
-        ]
+        return [number_text(value, spec or "z" + decimals_for(column)) for value in column]
     return [
         "–" if value is None or value != value else str(value) for value in column.astype(object)
     ]

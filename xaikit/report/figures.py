@@ -5,7 +5,7 @@ import io
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import matplotlib
 from matplotlib.figure import Figure
@@ -22,19 +22,23 @@ class Picture:
     description: str
 
 
-def draw(
-    chart: Callable[..., object],
-    size: tuple[float, float],
-    description: str,
-    projection: str | None = None,
-) -> Picture:
-    """Draw a chart, given as a function of ``ax``, apart from pyplot and the user's style."""
+class Chart(NamedTuple):
+    """A function of ``ax`` that draws a chart, its size in inches, and its description."""
+
+    draw: Callable[..., object]
+    size: tuple[float, float]
+    description: str
+    projection: str | None = None
+
+
+def draw(chart: Chart) -> Picture:
+    """Draw a chart apart from pyplot and the user's style."""
     defaults = {key: value for key, value in matplotlib.rcParamsDefault.items() if key != "backend"}
     buffer = io.BytesIO()
     with matplotlib.rc_context(defaults | _SETTINGS), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
-        figure = Figure(figsize=size, layout="constrained")
-        chart(ax=figure.add_subplot(projection=projection))
+        figure = Figure(figsize=chart.size, layout="constrained")
+        chart.draw(ax=figure.add_subplot(projection=chart.projection))
         figure.savefig(buffer, format="svg", dpi=200, metadata={"Date": None, "Creator": None})
     encoded = base64.b64encode(buffer.getvalue()).decode()
-    return Picture(f"data:image/svg+xml;base64,{encoded}", description)
+    return Picture(f"data:image/svg+xml;base64,{encoded}", chart.description)

@@ -10,6 +10,7 @@ from xaikit.errors import InputError
 from xaikit.results.base import Result
 from xaikit.results.parts import Attributions, Effects, Importances
 from xaikit.results.records import Context, Cost, Provenance
+from xaikit.surrogate.additive import AdditiveSurrogate
 
 if TYPE_CHECKING:
     from xaikit.plots.shortcuts import ExplanationPlots
@@ -113,6 +114,13 @@ class Explanation(Result):
         residuals = fidelity.filter(like="residual_").rename(columns=lambda name: name[9:])
         encodings = getattr(self.surrogate, "encodings", None)
         return Summary(fidelity.iloc[:, :3], residuals, encodings)
+
+    def additive_surrogate(self) -> AdditiveSurrogate:
+        """Return the surrogate, or raise `InputError` if it is not additive."""
+        surrogate = self.require("surrogate")
+        if not isinstance(surrogate, AdditiveSurrogate):
+            raise InputError(f"{self.name} has no terms; use mid, ebm or gam.")
+        return surrogate
 
     def require(self, part: str) -> Any:
         """Return a part, or raise `InputError` if the explanation does not have it."""

@@ -90,6 +90,8 @@ class Context(Result):
         The link's name.
     responses : pandas.Series
         The response at many values of η, which stands in for a link of the user's own.
+    labels : pandas.Index or None
+        What the problem's label calls the explained rows.
     """
 
     name: str
@@ -106,6 +108,12 @@ class Context(Result):
     labelled: tuple[Name, ...]
     link: str
     responses: pd.Series
+    labels: pd.Index | None
+
+    @property
+    def multiplies(self) -> bool:
+        """Whether e to an effect is a factor: of the prediction, or of the odds."""
+        return self.link in ("log", "logit")
 
     def to_response(self, eta: Floats) -> Floats:
         """Return the predictions that values of η stand for."""

@@ -1,0 +1,134 @@
+"""A review's whole set-up, from a TOML file and from flags, which take precedence."""
+
+import hashlib
+import tomllib
+import types
+import typing
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+from xaikit.errors import InputError, choices
+
+_KINDS = {Path: "a path in quotes", str: "text in quotes", int: "a whole number"}
+_KINDS |= {bool: "true or false", list: "a list of names in quotes", dict: "a table"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Setup:
+    """Each field is a key of the file, and all but the two tables are flags as well."""
+
+    model: Path | None = None
+    data: Path | None = None
+    test: Path | None = None
+    background: Path | None = None
+    predictions: str | None = None
+    challenger: str | None = None
+    target: str | None = None
+    weight: str | None = None
+    offset: str | None = None
+    label: str | None = None
+    features: list[str] | None = None
+    includes_offset: bool | None = None
+    link: str | None = None
+    loss: str | None = None
+    output: str | int | bool | None = None
+    engine: str = "auto"
+    name: str | None = None
+    encoding: str = "utf-8-sig"
+    seed: int = 0
+    explainers: list[str] | None = None
+    settings: dict[str, Any] = field(default_factory=dict)
+    rows: int | None = None
+    budget: int = 10_000
+    increasing: list[str] = field(default_factory=list)
+    decreasing: list[str] = field(default_factory=list)
+    thresholds: dict[str, Any] = field(default_factory=dict)
+    html: Path | None = None
+    json: Path | None = None
+    excel: Path | None = None
+    csv: Path | None = None
+    save: Path | None = None
+    file: Path | None = field(default=None, repr=False)  # the TOML file itself
+
+    @classmethod
+    def of(cls, flags: Mapping[str, Any], file: Path | None = None) -> "Setup":
+        """Lay the flags that were given over a file's keys."""
+        given = {key: value for key, value in flags.items() if value is not None}
+        for key in ("features", "explainers", "increasing", "decreasing"):
+            if key in given:
+                given[key] = names_in(given[key])
+        return cls(**(({} if file is None else _read(file)) | given), file=file)
+
+    def files(self) -> list[Path]:
+        """Return the files that it reads."""
+        code = (Path(str(model).rpartition(":")[0]) for model in (self.model, self.challenger))
+        named = [self.file, self.model, self.data, self.test, self.background, self.challenger]
+        return [
+            Path(path)
+            for path in (*named, *code)
+            if path and Path(path).exists() and str(path) != "."
+        ]
+
+    def hashes(self) -> dict[str, str]:
+        """Return each file's SHA-256 hash, by its name alone unless another has the same."""
+        files = list(dict.fromkeys(path for path in self.files() if path.is_file()))
+        names, found = [path.name for path in files], {}
+        for path in files:
+            with path.open("rb") as file:
+                name = path.name if names.count(path.name) == 1 else "/".join(path.parts[-2:])
+                found[name] = hashlib.file_digest(file, "sha256").hexdigest()
+        return found
+
+
+def names_in(text: str) -> list[str]:
+    """Return the names in a flag such as ``mid,pdp``."""
+    return [name.strip() for name in text.split(",") if name.strip()]
+
+
+def _read(file: Path) -> dict[str, Any]:
+    try:
+        document = tomllib.loads(file.read_text("utf-8-sig"))
+    except FileNotFoundError:
+        raise InputError(f"There is no set-up file at {str(file)!r}; check the path.") from None
+    except (tomllib.TOMLDecodeError, UnicodeError) as error:
+        raise InputError(f"{str(file)!r} is not valid TOML ({error}); correct it.") from None
+    known = {part.name: part.type for part in fields(Setup) if part.repr}
+    values = {}
+    for written, value in document.items():
+        if (key := written.replace("-", "_")) == "allow_pickle":
+            raise InputError(
+                f"{str(file)!r} cannot vouch for a pickle; pass --allow-pickle yourself."
+            )
+        if key not in known:
+            raise InputError(
+                f"{str(file)!r} has the unknown key {written!r}; {choices(key, known)}"
+            )
+        values[key] = _checked(value, known[key], f"In {str(file)!r}, {written}")
+    for key, value in values.items():
+        if isinstance(value, Path) or key == "challenger":
+            values[key] = type(value)(
+                _beside(file, str(value), is_path=key not in ("model", "challenger"))
+            )
+    return values
+
+
+def _checked(value: Any, annotation: Any, subject: str) -> Any:
+    allowed = (
+        typing.get_args(annotation) if isinstance(annotation, types.UnionType) else [annotation]
+    )
+    kinds = [typing.get_origin(kind) or kind for kind in allowed]
+    if Path in kinds and isinstance(value, str):
+        return Path(value)
+    if type(value) not in kinds or (
+        isinstance(value, list) and not all(isinstance(item, str) for item in value)
+    ):
+        raise InputError(f"{subject} must be {_KINDS[kinds[0]]}, not {value!r}.")
+    return value
+
+
+def _beside(file: Path, text: str, is_path: bool) -> str:
+    """Read a path from the set-up file's folder; but leave a module's or a column's name."""
+    place = file.parent / Path(text).expanduser()
+    return str(place) if text != "-" and (is_path or place.exists() or ".py:" in text) else text

@@ -1,0 +1,115 @@
+"""The file that holds a saved study: a ZIP archive of one JSON document and its arrays."""
+
+import json
+import os
+import zipfile
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from xaikit.aliases import Floats
+from xaikit.comparison.findings.criteria import Criteria
+from xaikit.data.codec import Decoder, Encoder
+from xaikit.data.files import replacing
+from xaikit.errors import InputError, describe
+from xaikit.results.assessment import Assessment, Challenge
+from xaikit.results.evidence import Coalitions, Evidence
+from xaikit.results.explanation import Explanation
+from xaikit.results.parts import Attributions, Effects, Importances
+from xaikit.results.records import Context, Cost, Provenance
+from xaikit.surrogate.additive import AdditiveSurrogate, Term
+from xaikit.surrogate.axes import Categories, Linear, Slope, Spline, Steps
+
+# Renaming or dropping a field of any kind below changes the format: raise this, and migrate.
+VERSION = 1
+_FORMAT, _DOCUMENT, _ARRAYS = "xaikit study", "study.json", "arrays.bin"
+_AXES = (Categories, Linear, Slope, Spline, Steps)
+
+
+@dataclass(frozen=True)
+class UnsavedSurrogate:
+    """Stands in a saved study for a surrogate that is not plain data."""
+
+    description: str
+
+    def predict(self, X: pd.DataFrame) -> Floats:
+        """Raise `InputError`."""
+        raise InputError(
+            f"Of a {self.description}, only the tables are saved; explain the model again to "
+            "predict with it."
+        )
+
+
+KINDS: dict[str, type] = {
+    kind.__name__: kind
+    for kind in (
+        *(Explanation, Attributions, Importances, Effects, Context, Cost, Provenance),
+        *(AdditiveSurrogate, Term, *_AXES, UnsavedSurrogate),
+        *(Evidence, Coalitions, Assessment, Challenge, Criteria),
+    )
+}
+
+
+def write(path: str | os.PathLike[str], study: Mapping[str, Any]) -> Path:
+    """Save the fields of a comparison, whole or not at all."""
+    encoder = Encoder(KINDS)
+    explanations = [
+        replace(e, surrogate=_savable(e.surrogate), without_pairs=_savable(e.without_pairs))
+        for e in study["explanations"].values()
+    ]
+    fields = {**study, "explanations": explanations}
+    document = {
+        "format": _FORMAT,
+        "version": VERSION,
+        "written_by": metadata.version("xaikit"),
+        "study": {name: encoder.node(value) for name, value in fields.items()},
+        "records": encoder.records,
+    }
+    members = {
+        _DOCUMENT: json.dumps(document, allow_nan=False, separators=(",", ":")).encode(),
+        _ARRAYS: encoder.arrays.getvalue(),
+    }
+    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        for name, content in members.items():
+            archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED, compresslevel=1)
+    return Path(path)
+
+
+def read(path: str | os.PathLike[str], kind: Any) -> Any:
+    """Return `kind` made of a saved comparison's fields, or raise `InputError`."""
+    if not Path(path).is_file():
+        raise InputError(f"There is no saved study at {str(path)!r}; check the path.")
+    try:
+        with zipfile.ZipFile(path) as archive:
+            document = json.loads(archive.read(_DOCUMENT))
+            if document["format"] != _FORMAT:
+                raise ValueError(f"its format is {document['format']!r}")
+            if document["version"] <= VERSION:
+                decoder = Decoder(KINDS, document["records"], archive.read(_ARRAYS))
+                return kind(
+                    **{name: decoder.value(node) for name, node in document["study"].items()}
+                )
+    except PermissionError:
+        raise
+    except Exception as error:  # a damaged file can fail in any way
+        raise InputError(
+            f"{str(path)!r} is damaged, or is not a saved study ({describe(error)[:200]}); "
+            "restore it from a copy, or save the study again."
+        ) from error
+    raise InputError(
+        f"{str(path)!r} is in format {document['version']}, from xaikit "
+        f"{document.get('written_by')}, and this xaikit reads up to format {VERSION}; upgrade it."
+    )
+
+
+def _savable(surrogate: Any) -> Any:
+    is_plain = type(surrogate) is AdditiveSurrogate and all(
+        type(axis) in _AXES for term in surrogate.components for axis in term.axes
+    )
+    if surrogate is None or is_plain or isinstance(surrogate, UnsavedSurrogate):
+        return surrogate
+    return UnsavedSurrogate(type(surrogate).__name__)

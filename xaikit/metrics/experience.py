@@ -1,0 +1,142 @@
+"""Actual against expected: totals by group, balance, and how well predictions rank the target."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from xaikit.aliases import Floats, Ints
+
+TENTHS = 10
+_LORENZ_POINTS = 101
+
+
+class Ranking:
+    """Rows in the order of a score, with ties kept together."""
+
+    def __init__(self, scores: Floats, exposure: Floats) -> None:
+        self._rank = np.unique(scores, return_inverse=True)[1]
+        self._exposure = exposure / exposure.sum()
+        self.below = self._sum_below(self._exposure)
+
+    def _sum_below(self, amounts: Floats) -> Floats:
+        """Return for each row the amount in the rows below it, and half of that in its ties."""
+        tied = np.bincount(self._rank, amounts)
+        return np.asarray((np.cumsum(tied) - tied / 2)[self._rank], np.float64)
+
+    @cached_property
+    def tenths(self) -> Ints:
+        """Each row's tenth of the exposure. Ties leave some empty."""
+        return np.asarray(np.minimum(self.below * TENTHS, TENTHS - 1), np.intp)
+
+    def lorenz(self, actual: Floats) -> pd.Series:
+        """Return the share of the actual total that lies in the lowest shares of the exposure."""
+        x, y = (
+            np.append(0, np.cumsum(np.bincount(self._rank, amounts)))
+            for amounts in (self._exposure, actual / actual.sum())
+        )
+        shares = np.linspace(0, 1, _LORENZ_POINTS)
+        return pd.Series(np.interp(shares, x, y), pd.Index(shares, name="exposure"))
+
+    def concentration(self, actual: Floats) -> tuple[float, Floats]:
+        """Return twice the covariance of the actual with the rank, and each row's influence."""
+        own = actual * (2 * self.below - 1)
+        above = actual.sum() - self._sum_below(actual)
+        return float(own.sum()), own + 2 * self._exposure * (above - actual @ self.below)
+
+
+@dataclass(frozen=True, eq=False)
+class Experience:
+    """What some rows had, and what a model expected of them.
+
+    Attributes
+    ----------
+    exposure : numpy.ndarray
+        The weight; times e to the offset, if there is one on a log link.
+    observed, predicted : numpy.ndarray
+        The target, NaN if there is none, and the prediction: both per unit of exposure.
+    """
+
+    exposure: Floats
+    observed: Floats
+    predicted: Floats
+
+    @cached_property
+    def actual(self) -> Floats:
+        """Each row's amount of the target."""
+        return self.exposure * self.observed
+
+    @cached_property
+    def expected(self) -> Floats:
+        """Each row's predicted amount."""
+        return self.exposure * self.predicted
+
+    @cached_property
+    def ranking(self) -> Ranking:
+        """The rows in the order of their predictions."""
+        return Ranking(self.predicted, self.exposure)
+
+    @cached_property
+    def is_ratio(self) -> bool:
+        """Whether actual over expected makes sense: nothing is negative, and some is expected."""
+        return bool(
+            self.predicted.min() >= 0 < self.expected.sum() and not (self.observed < 0).any()
+        )
+
+    @cached_property
+    def _variances(self) -> list[Floats]:
+        """Some estimates of each row's variance, of which a group takes the largest.
+
+        Its own squared errors would make a few rows without a claim look certain. So it also has
+        those typical of its predictions and, where there can be no event, an event's variance.
+        """
+        own, tenth = (self.actual - self.expected) ** 2, self.ranking.tenths
+        typical = np.bincount(tenth, own)[tenth] / np.bincount(tenth, self.exposure)[tenth]
+        found = [own, typical * self.exposure]
+        if np.isin(self.observed, (0, 1)).all():
+            found.append(self.expected * (self.exposure - self.expected))
+        elif self.is_ratio and not self.observed.all():
+            found.append(self.expected * own.sum() / self.expected.sum())
+        return found
+
+    def by(self, places: Ints, count: int) -> pd.DataFrame:
+        """Return each group's totals, and the ``gap`` of actual over expected with its ``stderr``.
+
+        The gap is A/E − 1; or, where a ratio makes no sense, A − E over the target's mean size.
+        """
+        amounts = self.exposure, self.actual, self.expected, *self._variances
+        exposure, actual, expected, *variances = (np.bincount(places, a, count) for a in amounts)
+        error, size = np.sqrt(np.max(variances, axis=0)), expected
+        if not self.is_ratio:
+            size = exposure * np.abs(self.actual).sum() / self.exposure.sum()
+        size = np.where(size > 0, size, np.nan)
+        return pd.DataFrame(
+            {
+                "rows": np.bincount(places, minlength=count),
+                "exposure": exposure,
+                "actual": actual + 0 * self.actual[0],  # NaN without a target, even if empty
+                "expected": expected,
+                "actual_stderr": error,
+                "gap": (actual - expected) / size,
+                "stderr": error / size,
+            }
+        )
+
+    def balance(self) -> tuple[float, float]:
+        """Return by what share the predictions' total exceeds the target's, and its error."""
+        errors, sizes = self.expected - self.actual, np.abs(self.actual)
+        total = sizes.sum() or np.nan
+        balance = errors.sum() / total
+        return balance, float(np.linalg.norm(errors - balance * sizes) / total)
+
+    def gini(self) -> dict[str, float]:
+        """Return the Gini index of the Lorenz curve, and its share of a perfect ranking's."""
+        found, influence = self.ranking.concentration(self.actual)
+        best = Ranking(self.observed, self.exposure).concentration(self.actual)[0]
+        total = self.actual.sum() if self.observed.min() >= 0 < self.actual.sum() else np.nan
+        return {
+            "gini": found / total,
+            "gini_stderr": float(np.linalg.norm(influence - found / total * self.actual) / total),
+            "normalised_gini": found / best if np.ptp(self.observed) > 0 else np.nan,
+        }

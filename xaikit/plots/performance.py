@@ -1,0 +1,156 @@
+"""Charts of actual against expected, for the model and for a challenger."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from xaikit.aliases import Name
+from xaikit.comparison.study import Comparison
+from xaikit.data.words import number_text
+from xaikit.errors import InputError
+from xaikit.plots import style
+from xaikit.plots.feature_axis import lay_out_labels, make_room_for_weights
+from xaikit.plots.sources import grid_of
+from xaikit.results.assessment import Assessment, Challenge
+
+SIZE = (5.2, 3.6)
+
+
+def calibration(study: Comparison, *, ax: Axes | None = None) -> Axes:
+    """Draw the mean target and prediction in each tenth of the predictions: the lift chart.
+
+    Whiskers are 95% intervals. Training rows, if there are test rows too, are hollow dots.
+    """
+    assessment = _assessment(study)
+    ax = style.axes_for(ax, SIZE, grid="y")
+    table = assessment.calibration[assessment.split]
+    entries = _actual_and_expected(ax, study, table, table.index)
+    if assessment.split == "test":
+        train = assessment.calibration["train"]
+        look: dict[str, Any] = {"color": style.GREY, "markerfacecolor": "white", "markersize": 4.5}
+        (entries["actual, training"],) = ax.plot(
+            train.index + 0.2, train["actual"] / train["exposure"], "o", **look
+        )
+    return _by_tenths(
+        ax, entries, f"Tenths of the {assessment.split} rows, from the lowest predictions"
+    )
+
+
+def lorenz(study: Comparison, *, ax: Axes | None = None) -> Axes:
+    """Draw the share of the target that lies in the exposure with the lowest predictions."""
+    assessment = _assessment(study)
+    if assessment.lorenz.empty:
+        raise InputError("A Lorenz curve needs a target that is never negative; plot calibration.")
+    ax = style.axes_for(ax, SIZE, grid="both")
+    entries = {}
+    for split, curve in assessment.lorenz.iloc[:, ::-1].items():
+        look: dict[str, Any] = (
+            {"color": style.GREY, "linestyle": "--"} if split == "train" else {"color": style.BLUE}
+        )
+        gini = number_text(assessment.performance["gini"][str(split)], "z.3f")
+        (entries[f"{split}: Gini {gini}"],) = ax.plot(curve.index, curve, **look)
+    (entries["no lift"],) = ax.plot([0, 1], [0, 1], color=style.INK, linewidth=0.8, linestyle=":")
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_formatter(lambda share, _: f"{share:.0%}")
+    ax.set(xlim=(0, 1), ylim=(0, 1), xlabel="Share of the exposure, from the lowest predictions")
+    ax.set_ylabel(style.plain(f"Share of {_target(study)}"))
+    style.legend_above(ax, list(entries.values()), list(entries))
+    return ax
+
+
+def actual_expected(study: Comparison, feature: Name, *, ax: Axes | None = None) -> Axes:
+    """Draw the mean target, with 95% intervals, and the mean prediction in a feature's bands."""
+    grid_of(feature, study.context)
+    table = _assessment(study).bands[feature]
+    ax = style.axes_for(ax, SIZE, grid="y")
+    x = lay_out_labels(ax, list(table.index), table["exposure"].to_numpy())
+    entries = _actual_and_expected(
+        ax, study, table, x, joined=feature not in study.context.labelled
+    )
+    bars, weight = make_room_for_weights(ax, study.context)
+    ax.set_xlabel(style.plain(feature))
+    style.legend_above(ax, [*entries.values(), bars], [*entries, weight])
+    return ax
+
+
+def double_lift(study: Comparison, *, ax: Axes | None = None) -> Axes:
+    """Draw the target and both models' predictions, by how the challenger differs from the model.
+
+    The better model is the one that the target follows in the outer tenths.
+    """
+    _assessment(study)
+    challenge = _challenge(study)
+    ax, table = style.axes_for(ax, SIZE, grid="y"), challenge.double_lift
+    entries = _actual_and_expected(ax, study, table, table.index)
+    entries["model"] = entries.pop("expected")
+    rates = table["challenger"] / table["exposure"]
+    (entries["challenger"],) = ax.plot(table.index, rates, "s--", color=style.RED, markersize=3.5)
+    return _by_tenths(
+        ax,
+        entries,
+        f"Tenths by the challenger {'over' if challenge.is_ratio else 'less'} the model",
+    )
+
+
+def dislocation(study: Comparison, *, ax: Axes | None = None) -> Axes:
+    """Draw the share of the exposure by how far the challenger would move its prediction."""
+    challenge = _challenge(study)
+    ax, shares = style.axes_for(ax, SIZE, grid="y"), challenge.dislocation
+    x, middle = np.arange(len(shares)), len(shares) // 2
+    colours = [style.BLUE] * middle + [style.GREY] + [style.RED] * middle
+    bars = ax.bar(x, shares, 0.92, color=colours)
+    ax.bar_label(
+        bars,
+        ["" if s == 0 else "<1%" if s < 0.005 else f"{s:.0%}" for s in shares],
+        fontsize="small",
+        padding=2,
+    )
+    edges = [number_text(100 * high, "+.0f") for _, high in shares.index[:-1]]
+    ax.set_xticks(x[:-1] + 0.5, edges, fontsize="small")
+    ax.yaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
+    ax.set_xlabel(
+        "Change in prediction, in %" + ("" if challenge.is_ratio else " of its mean size")
+    )
+    ax.set_ylabel("Share of the exposure")
+    return ax
+
+
+def _assessment(study: Comparison) -> Assessment:
+    if study.assessment is None or study.assessment.performance.empty:
+        raise InputError("This chart needs a target; give the problem one, and run xk.compare.")
+    return study.assessment
+
+
+def _challenge(study: Comparison) -> Challenge:
+    if study.challenge is None:
+        raise InputError("This chart needs a challenger; give the problem one, and run xk.compare.")
+    return study.challenge
+
+
+def _target(study: Comparison) -> str:
+    name, output = (
+        study.context.roles["target"].replace("an array", "the target"),
+        study.provenance.output,
+    )
+    return name if output is None else f"{name} = {output}"
+
+
+def _actual_and_expected(
+    ax: Axes, study: Comparison, table: pd.DataFrame, x: Any, joined: bool = True
+) -> dict[str, Any]:
+    actual, expected, errors = (
+        table[name] / table["exposure"] for name in ("actual", "expected", "actual_stderr")
+    )
+    (line,) = ax.plot(x, expected, "D-" if joined else "D", color=style.BLUE, markersize=3.5)
+    ax.vlines(x, actual - 1.96 * errors, actual + 1.96 * errors, color=style.INK, linewidth=1)
+    (dots,) = ax.plot(x, actual, "o", color=style.INK, markersize=4.5)
+    ax.set_ylabel(style.plain(f"Mean of {_target(study)}"))
+    return {"actual": dots, "expected": line}
+
+
+def _by_tenths(ax: Axes, entries: dict[str, Any], label: str) -> Axes:
+    ax.set(xticks=range(1, 11), xlim=(0.5, 10.5), xlabel=label)
+    style.legend_above(ax, list(entries.values()), list(entries))
+    return ax

@@ -1,0 +1,90 @@
+"""Problems made from other problems."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from xaikit.aliases import Floats
+from xaikit.data.sample import Sample
+from xaikit.engine.links import LOG
+from xaikit.engine.wrappers import Predictions
+from xaikit.errors import InputError
+from xaikit.problem.problem import Problem, require_problem
+
+
+def difference(first: Problem, second: Problem) -> Problem:
+    """Return the problem whose η is the first model's less the second's, to explain like any other.
+
+    On a log link its predictions are the ratio of the two. It is a black box that predicts through
+    each model's own route; if either cannot be called, only surrogates explain it.
+    """
+    require_alike([first, second])
+    is_ratio, is_stored = first.link == LOG, "stored" in (first.engine.route, second.engine.route)
+
+    def gap(rows: Any, other_rows: Any = None) -> Floats:
+        others = rows if other_rows is None else other_rows
+        eta = first.engine.predict(rows) - second.engine.predict(others)
+        return np.exp(eta) if is_ratio else eta
+
+    tables = ["data", "test", *(["background"] if first.background is not first.data else [])]
+    samples = {
+        what: replace(ours, stored=gap(ours, getattr(second, what)) if is_stored else None)
+        for what in tables
+        if (ours := getattr(first, what)) is not None
+    }
+    name = f"{first.name} {'over' if is_ratio else 'less'} {second.name}"
+    return of_gap(first, samples, None if is_stored else gap, is_ratio, name)
+
+
+def of_gap(
+    original: Problem,
+    samples: Mapping[str, Sample],
+    gap: Callable[[pd.DataFrame], Floats] | None,
+    is_ratio: bool,
+    name: str,
+) -> Problem:
+    """Return the problem of a ratio or difference: a function, or else the samples' ``stored``."""
+    features = list(samples["data"].X)
+    weight, column = (_unused(title, features) for title in ("weight", "difference"))
+    tables: dict[str, Any] = {
+        what: sample.X.assign(**{weight: sample.weights, column: sample.stored})
+        for what, sample in samples.items()
+    }
+    problem = Problem(
+        gap or Predictions(column),
+        **tables,
+        features=features,
+        weight=weight,
+        link="log" if is_ratio else "identity",
+        seed=original.seed,
+        name=name,
+    )
+    problem.roles = {role: name for role, name in original.roles.items() if role == "weight"}
+    return problem
+
+
+def _unused(name: str, taken: list[Any]) -> str:
+    return _unused(name + "_", taken) if name in taken else name
+
+
+def require_alike(problems: list[Problem]) -> None:
+    """Raise `InputError` unless the problems differ in nothing but their models."""
+    if not problems:
+        raise InputError("There are no models to compare; give at least one problem.")
+    aspects: dict[str, Callable[[Problem], object]] = {
+        "features": lambda p: set(p.features),
+        "scale": lambda p: p.link.name,
+        "output": lambda p: p.output,
+        "data": lambda p: [s and s.digest for s in (p.data, p.test, p.background)],
+    }
+    for problem in problems:
+        require_problem(problem)
+        for aspect, of in aspects.items():
+            if of(problem) != of(problems[0]):
+                raise InputError(
+                    f"{problems[0].name} and {problem.name} differ in their {aspect}; give both "
+                    "problems the same features, link, output, rows and weights."
+                )

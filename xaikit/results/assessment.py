@@ -1,0 +1,109 @@
+"""What a comparison learns of the model's own merits, and of a challenger's."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import pandas as pd
+
+from xaikit.aliases import Name
+from xaikit.results.base import Result
+from xaikit.results.explanation import Explanation
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Assessment(Result):
+    """The data, and how well the model predicts its target.
+
+    The splits are ``train`` and ``test``; or just ``data``, if there are no test rows. Tables by
+    group are of the last split. They have the totals ``rows``, ``exposure``, ``actual`` and
+    ``expected``; the ``actual_stderr``; and the ``gap`` of actual over expected, with its
+    ``stderr``.
+
+    Attributes
+    ----------
+    data : pandas.DataFrame
+        By split: ``rows``, how many are ``weightless``, the ``exposure``, the means ``observed``
+        and ``predicted``, and hashes of the ``data`` and of the model's ``predictions``.
+    features : pandas.DataFrame
+        Each one's ``levels``, or ``lowest`` and ``highest`` value; the share of exposure that is
+        ``missing``; the test rows' share that is ``missing_test``, ``unseen`` in training or
+        ``outside`` its range; and the skill that the feature has ``alone``.
+    performance : pandas.DataFrame
+        By split: the ``loss``, the ``skill`` (the share of a constant's loss that the model
+        removes), the ``balance`` and the ``gini``, with standard errors. Empty without a target.
+    calibration : mapping
+        For each split, the tenths of its exposure from the lowest predictions to the highest.
+    lorenz : pandas.DataFrame
+        Each split's Lorenz curve, unless the target has negative values.
+    bands : mapping
+        For each feature, a table by a dozen ranges or its largest levels.
+    cells : mapping
+        The same by each ``value`` of the feature's grid, with the number of ``training_rows``. The
+        index is the position in the grid, or −1 for what it does not hold.
+    is_ratio : bool
+        Whether gaps are A/E − 1. If anything is negative, they are A − E over the target's mean
+        size.
+    predicts_mean : bool
+        False for a model of the median or another quantile, which need not balance.
+    notes : tuple of str
+    """
+
+    data: pd.DataFrame
+    features: pd.DataFrame
+    performance: pd.DataFrame
+    calibration: Mapping[str, pd.DataFrame]
+    lorenz: pd.DataFrame
+    bands: Mapping[Name, pd.DataFrame]
+    cells: Mapping[Name, pd.DataFrame]
+    is_ratio: bool
+    predicts_mean: bool
+    notes: tuple[str, ...]
+
+    @property
+    def split(self) -> str:
+        """The split that the tables by group are of."""
+        return str(self.data.index[-1])
+
+    def _sections(self) -> list[tuple[str, pd.DataFrame | None]]:
+        shown = {"Data": self.data, "Performance": self.performance}
+        return [(title, table) for title, table in shown.items() if not table.empty]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Challenge(Result):
+    """A challenger set against the model, on the test rows if there are any.
+
+    Attributes
+    ----------
+    name : str
+    performance : pandas.DataFrame
+        As in `Assessment`, for the ``model`` and the ``challenger``. A last row, ``gap``, has the
+        challenger's loss less the model's, with its paired standard error. Empty without a target.
+    is_ratio : bool
+        Whether a change is the challenger's prediction over the model's, less 1. Unless both are
+        always positive, it is their difference.
+    changes : pandas.Series
+        The weighted quantiles of the change.
+    dislocation : pandas.Series
+        The share of the exposure in each range of the change.
+    double_lift : pandas.DataFrame
+        Tenths of the exposure by the change, with what the ``challenger`` expected.
+    explanation : Explanation or None
+        An additive surrogate of the change.
+    notes : tuple of str
+    """
+
+    name: str
+    performance: pd.DataFrame
+    is_ratio: bool
+    changes: pd.Series
+    dislocation: pd.Series
+    double_lift: pd.DataFrame
+    explanation: Explanation | None
+    notes: tuple[str, ...]
+
+    def _sections(self) -> list[tuple[str, pd.DataFrame | None]]:
+        return [
+            (f"Challenger: {self.name}", None if self.performance.empty else self.performance),
+            ("Share of the exposure by change in prediction", self.dislocation.to_frame()),
+        ]

@@ -1,0 +1,94 @@
+"""An additive surrogate as a rating table: a base rate, and factors to multiply it by."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from xaikit.aliases import Floats, Name
+from xaikit.data.features import Feature
+from xaikit.data.frames import is_time
+from xaikit.surrogate.additive import AdditiveSurrogate, Term
+from xaikit.surrogate.axes import Axis, Categories, Linear, Slope, Spline, Steps
+
+KINDS = {
+    "base": "Applies to every row.",
+    "level": "Applies if the feature equals the value. A level that is not listed has no effect.",
+    "range": "Applies if the feature is at least the value, and less than `to`. An empty end is "
+    "open.",
+    "point": "Applies in full at the value. Between two points of a term, interpolate their "
+    "effects "
+    "linearly; beyond the first or last, take that one. In a pair, do so for each feature in turn.",
+    "per unit": "Applies as many times as the feature's value: multiply the effect by it.",
+    "missing": "Applies if the feature is missing. Without such a line, missing has no effect.",
+}
+_POINTS_PER_PIECE = {1: 32, 2: 8}  # of a spline, in a main effect and in a pair
+
+
+def rating_table(surrogate: AdditiveSurrogate, dtypes: Mapping[Name, Any]) -> pd.DataFrame:
+    """Return a line for the intercept and for each coefficient, to be read as `KINDS` says.
+
+    Splines are traced by points, and all else is exact. `dtypes` tells which features are times.
+    """
+    tables = [pd.DataFrame({"term": [0], "kind": ["base"], "effect": [surrogate.intercept]})]
+    for number, term in enumerate(surrogate.components, start=1):
+        traced = _without_splines(term)
+        sides = [_lines(axis, dtypes.get(axis.feature)) for axis in traced.axes]
+        table = (
+            sides[0] if len(sides) == 1 else sides[0].merge(sides[1], "cross", suffixes=("", "_2"))
+        )
+        places = tuple(table.pop(name).to_numpy() for name in table.filter(like="place").columns)
+        tables.append(table.assign(term=number, effect=traced.coefficients[places]))
+    table = pd.concat(tables, ignore_index=True)
+    names = [name + side for side in ("", "_2") for name in ("feature", "kind", "value", "to")]
+    table = table[[name for name in ("term", *names, "effect") if name in table]]
+    return (
+        table.assign(factor=np.exp(table["effect"]))
+        if surrogate.link in ("log", "logit")
+        else table
+    )
+
+
+def _lines(axis: Axis, dtype: Any) -> pd.DataFrame:
+    """List an axis's levels, ranges or points, each with the ``place`` of its coefficient."""
+
+    def shown(numbers: Floats) -> list[Any]:
+        is_dated = dtype is not None and is_time(dtype)
+        return list(Feature(axis.feature, dtype).decode(np.ceil(numbers)) if is_dated else numbers)
+
+    ends: list[Any] = []
+    if isinstance(axis, Categories):
+        kind, values = "level", [*axis.levels, *axis.merged]
+    elif isinstance(axis, Steps):
+        kind, values, ends = "range", [None, *shown(axis.breaks)], shown(axis.breaks)
+    elif isinstance(axis, Linear):
+        kind, values = "point", shown(axis.knots)
+    else:
+        assert isinstance(axis, Slope)
+        kind, values = "per unit", [None]
+    last = axis.size - axis.has_missing - 1  # which all merged levels share
+    lines = [
+        (axis.feature, kind, value, ends[at] if at < len(ends) else None, min(at, last))
+        for at, value in enumerate(values)
+    ]
+    lines += [(axis.feature, "missing", None, None, last + 1)] * axis.has_missing
+    columns = ["feature", "kind", "value", "to", "place"]
+    return pd.DataFrame(lines, columns=columns, dtype=object).astype({"place": np.intp})
+
+
+def _without_splines(term: Term) -> Term:
+    axes, coefficients = list(term.axes), term.coefficients
+    for side, axis in enumerate(term.axes):
+        if isinstance(axis, Spline):
+            inner = np.unique(axis.knots[axis.degree : len(axis.knots) - axis.degree])
+            steps = np.linspace(
+                0, len(inner) - 1, (len(inner) - 1) * _POINTS_PER_PIECE[len(axes)] + 1
+            )
+            # A point far beyond each end carries the straight tails.
+            beyond = inner[[0, -1]] + np.ptp(inner) * np.array([-1, 1])
+            points = np.union1d(np.interp(steps, np.arange(len(inner)), inner), beyond)
+            axes[side] = Linear(feature=axis.feature, has_missing=axis.has_missing, knots=points)
+            basis = axis.dense(pd.Series(np.append(points, [np.nan] * axis.has_missing)))
+            coefficients = np.moveaxis(np.tensordot(basis, coefficients, (1, side)), 0, side)
+    return Term(tuple(axes), coefficients)

@@ -1,0 +1,137 @@
+"""Assessing a model: its data and performance, overall and feature by feature."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from xaikit.aliases import Floats, Ints
+from xaikit.compiled import in_parallel
+from xaikit.data.features import Feature
+from xaikit.data.sample import Sample, digest_of
+from xaikit.data.segments import Segments
+from xaikit.problem.problem import Problem
+from xaikit.results.assessment import Assessment
+from xaikit.validation.performance import Scored
+
+OTHER, MISSING = "(other)", "(missing)"
+_ROWS_FOR_SKILL_ALONE = 50_000
+
+
+def assess(problem: Problem) -> Assessment:
+    """Describe the data, and measure actual against expected. The model predicts only its rows."""
+    splits = {what: Scored(problem, rows) for what, rows in problem.splits.items()}
+    labelled = splits if problem.scoring.target is not None else {}
+    profiler = _Profiler(problem, list(splits.values()))
+    features, bands, cells = zip(*in_parallel(profiler, problem.schema.values()), strict=True)
+    notes = profiler.notes()
+    for what, scored in labelled.items():
+        if clipped := problem.loss.clipped_rows(scored.response):
+            notes.append(f"Log loss clips {clipped:,} predictions of 0 or 1 in {what}.")
+    last = list(splits.values())[-1].experience
+    curves = {
+        what: scored.experience.ranking.lorenz(scored.experience.actual)
+        for what, scored in labelled.items()
+        if scored.experience.observed.min() >= 0 < scored.mean
+    }
+    described = {what: _describe(problem.splits[what], scored) for what, scored in splits.items()}
+    performance = {what: scored.performance() for what, scored in labelled.items()}
+    return Assessment(
+        data=pd.DataFrame.from_dict(described, orient="index"),
+        features=pd.DataFrame(features, pd.Index(problem.features, tupleize_cols=False)),
+        performance=pd.DataFrame.from_dict(performance, orient="index"),
+        calibration={what: scored.by_tenth() for what, scored in labelled.items()},
+        lorenz=pd.DataFrame(curves),
+        bands=dict(zip(problem.features, bands, strict=True)),
+        cells=dict(zip(problem.features, cells, strict=True)),
+        is_ratio=last.is_ratio,
+        predicts_mean=not problem.loss.name.startswith(("quantile", "absolute_error")),
+        notes=tuple(notes),
+    )
+
+
+def _describe(whole: Sample, scored: Scored) -> dict[str, Any]:
+    exposure, features = scored.experience.exposure.sum(), np.array(whole.digest, "S")
+    return {
+        "rows": len(whole),
+        "weightless": len(whole) - len(scored.rows),
+        "exposure": exposure,
+        "observed": scored.mean,
+        "predicted": scored.experience.expected.sum() / exposure,
+        "data": digest_of(features, whole.target, whole.offset),
+        # Single precision, so that another processor's rounding seldom changes it.
+        "predictions": digest_of(scored.response.astype(np.float32)),
+    }
+
+
+class _Profiler:
+    """Makes one feature's summary, bands and cells, from the first split and the last."""
+
+    def __init__(self, problem: Problem, splits: list[Scored]) -> None:
+        self._problem, self._train, self._last = problem, splits[0], splits[-1]
+        self._grids = {name: problem.grid(name) for name in problem.features}
+        self._has_target = self._train.rows.target is not None
+        self._tried = np.sort(
+            problem.rng("alone").permutation(len(self._train.rows))[:_ROWS_FOR_SKILL_ALONE]
+        )
+        if self._has_target:
+            self._null = self._train.loss_of(self._train.mean, self._tried).mean or np.nan
+
+    def notes(self) -> list[str]:
+        tried, whole = len(self._tried), len(self._train.rows)
+        if not self._has_target or tried == whole:
+            return []
+        return [f"Each feature's skill alone is scored on {tried:,} of {whole:,} rows."]
+
+    def __call__(self, feature: Feature) -> tuple[dict[str, Any], pd.DataFrame, pd.DataFrame]:
+        grid = self._grids[feature.name]
+        known = grid["value"].dropna()
+        cells, bands = Segments(feature, feature.encode(known)), Segments.of(feature, grid)
+        band_of = np.append(bands.place(known), [len(bands) - 2, len(bands) - 1])
+        values = {s: feature.encode(s.rows.X[feature.name]) for s in {self._train, self._last}}
+        places = {split: cells.place_encoded(encoded) for split, encoded in values.items()}
+
+        by_band = self._last.experience.by(band_of[places[self._last]], len(bands))
+        by_band = by_band.set_axis(pd.Index(bands.labels, name="band"))
+        by_cell = self._last.experience.by(places[self._last], len(cells))
+        by_cell.insert(0, "value", pd.Series([*known, OTHER, MISSING], dtype=object))
+        by_cell["training_rows"] = np.bincount(places[self._train], minlength=len(cells))
+        points = [*range(len(known)), -1, len(known) if len(known) < len(grid) else -1]
+        by_cell.index = pd.Index(points, name="point")
+        is_used = (by_cell.index >= 0) | (by_cell["rows"] + by_cell["training_rows"] > 0)
+
+        summary = self._summary(feature, values[self._train], values[self._last])
+        groups = places[self._train] if feature.levels is not None else band_of[places[self._train]]
+        summary["alone"] = self._skill_alone(groups) if self._has_target else np.nan
+        return summary, by_band[by_band["rows"] > 0], by_cell[is_used]
+
+    def _summary(self, feature: Feature, train: Floats, test: Floats) -> dict[str, Any]:
+        def share(split: Scored, flags: np.ndarray) -> float:
+            return float(split.experience.exposure[flags].sum() / split.experience.exposure.sum())
+
+        gaps = np.isnan(train)
+        summary: dict[str, Any] = dict.fromkeys(["levels", "lowest", "highest"], np.nan)
+        unseen, outside = np.isnan(test) & ~gaps.any(), np.zeros(len(test), np.bool_)
+        if feature.levels is not None:
+            seen = np.bincount(train[~gaps].astype(np.intp), minlength=len(feature.levels)) > 0
+            unseen |= np.append(~seen, False)[np.nan_to_num(test, nan=-1).astype(np.intp)]
+            summary["levels"] = seen.sum()
+        elif not gaps.all():
+            ends = np.array([np.nanmin(train), np.nanmax(train)])
+            summary["lowest"], summary["highest"] = feature.decode(ends)
+            outside = (test < ends[0]) | (test > ends[1])
+        flags = {"missing_test": np.isnan(test), "unseen": unseen, "outside": outside}
+        has_test = self._last is not self._train
+        summary["missing"] = share(self._train, gaps)
+        return summary | {k: share(self._last, f) if has_test else np.nan for k, f in flags.items()}
+
+    def _skill_alone(self, groups: Ints) -> float:
+        """Predict each training row by the others in its group, and half a row of the mean."""
+        experience, tried = self._train.experience, self._tried
+        actual, exposure = (
+            np.bincount(groups, amounts)[groups[tried]] - amounts[tried]
+            for amounts in (experience.actual, experience.exposure)
+        )
+        pull = experience.exposure.mean() / 2
+        rates = (actual + pull * self._train.mean) / (exposure + pull)
+        return 1 - self._train.loss_of(rates, tried).mean / self._null

@@ -1,0 +1,92 @@
+"""Setting a challenger against the model."""
+
+import numpy as np
+import pandas as pd
+
+from xaikit import plugins
+from xaikit.aliases import Floats
+from xaikit.data.sample import Sample
+from xaikit.explaining.run import explain
+from xaikit.metrics.experience import TENTHS, Ranking
+from xaikit.problem.derived import of_gap
+from xaikit.problem.problem import Problem
+from xaikit.results.assessment import Challenge
+from xaikit.results.explanation import Explanation
+from xaikit.validation.performance import Scored
+
+_QUANTILES = (0, 0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99, 1)
+_SIZES = (0.02, 0.05, 0.1, 0.2, 0.5)  # of changes
+_SAME = 1e-12
+
+
+def challenge(problem: Problem, challenger: Problem) -> Challenge:
+    """Compare two models' losses and predictions on the same rows, and explain their difference."""
+    pairs = []
+    for what, rows in problem.splits.items():
+        ours = Scored(problem, rows)
+        pairs.append((ours, Scored(challenger, challenger.splits[what], ours.has_exposure)))
+    is_ratio = all(scored.at_zero_offset.min() > 0 for pair in pairs for scored in pair)
+    gaps = [_gap(ours, theirs, is_ratio) for ours, theirs in pairs]
+
+    (ours, theirs), change = pairs[-1], gaps[-1] - is_ratio
+    exposure = ours.experience.exposure
+    ranking = Ranking(change, exposure)
+    double_lift = ours.by_tenth(ranking)
+    expected = np.bincount(ranking.tenths, theirs.experience.expected, TENTHS)
+    double_lift.insert(4, "challenger", expected[double_lift.index - 1])
+    size = 1.0 if is_ratio else np.average(np.abs(ours.at_zero_offset), weights=exposure) or 1.0
+    notes, explanation = [], None
+    if np.ptp(gaps[0]) <= _SAME * size:
+        notes.append("The change is the same in every row, so no feature explains it.")
+    else:
+        explanation = _explain(problem, pairs, gaps, is_ratio)
+    quantiles = np.quantile(change, _QUANTILES, weights=exposure, method="inverted_cdf")
+    return Challenge(
+        name=challenger.name,
+        performance=_performance(ours, theirs),
+        is_ratio=is_ratio,
+        changes=pd.Series(quantiles, pd.Index(_QUANTILES, name="quantile"), name="change"),
+        dislocation=_dislocation(change / size, exposure),
+        double_lift=double_lift,
+        explanation=explanation,
+        notes=tuple(notes),
+    )
+
+
+def _gap(ours: Scored, theirs: Scored, is_ratio: bool) -> Floats:
+    combine = np.divide if is_ratio else np.subtract
+    return np.asarray(combine(theirs.at_zero_offset, ours.at_zero_offset))
+
+
+def _performance(ours: Scored, theirs: Scored) -> pd.DataFrame:
+    if ours.rows.target is None:
+        return pd.DataFrame()
+    with np.errstate(invalid="ignore"):
+        gap = theirs.loss - ours.loss
+        paired = {"loss": gap.mean, "loss_stderr": gap.stderr}
+    rows = {"model": ours.performance(), "challenger": theirs.performance(), "gap": paired}
+    return pd.DataFrame.from_dict(rows, orient="index")
+
+
+def _dislocation(change: Floats, exposure: Floats) -> pd.Series:
+    """Return the share of the exposure by the change's direction and size."""
+    # Rounding keeps a change of exactly 10% out of the range above 10%.
+    steps = np.searchsorted(_SIZES, np.abs(change).round(10)) * np.sign(change).astype(np.intp)
+    shares = np.bincount(steps + len(_SIZES), exposure, 2 * len(_SIZES) + 1) / exposure.sum()
+    edges = [-np.inf, *(-size for size in reversed(_SIZES)), *_SIZES, np.inf]
+    ranges = pd.MultiIndex.from_arrays([edges[:-1], edges[1:]], names=["from", "to"])
+    return pd.Series(shares, ranges, name="exposure")
+
+
+def _explain(
+    problem: Problem, pairs: list[tuple[Scored, Scored]], gaps: list[Floats], is_ratio: bool
+) -> Explanation:
+    """Fit MID to the gap, in the features of either model. That needs neither to be called."""
+    samples = {}
+    for what, (ours, theirs), gap in zip(("data", "test"), pairs, gaps, strict=False):
+        sides = ours.rows.X, theirs.rows.X.drop(columns=problem.features, errors="ignore")
+        X = pd.concat([side.reset_index(drop=True) for side in sides], axis=1)
+        samples[what] = Sample(X, ours.rows.weights, stored=gap)
+    name = f"The challenger {'over' if is_ratio else 'less'} the model"
+    difference = of_gap(problem, samples, None, is_ratio, name).holding_out()
+    return explain(difference, plugins.load_explainer("mid"), rows=200)
