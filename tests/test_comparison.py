@@ -2,7 +2,6 @@ import json
 import os
 import subprocess
 import sys
-from importlib.metadata import EntryPoint
 
 import numpy as np
 import pytest
@@ -11,7 +10,6 @@ from scipy import stats
 
 import xaikit as xk
 import zoo
-from xaikit import plugins
 from xaikit_explainers import MID, PDP
 
 
@@ -86,18 +84,6 @@ def test_unlike_results_refuse_to_be_compared(aspect, options, rows):
     one = xk.explain(case.problem(), "pdp", 5)
     with pytest.raises(xk.InputError, match=f"differ in {aspect}"):
         xk.Comparison([one, xk.explain(case.problem(**options), "pdp", rows)])
-
-
-def test_a_plugin_that_cannot_load_is_reported_and_breaks_nothing(problem, monkeypatch):
-    claim = EntryPoint("lost", "no_such_module:Lost", "xaikit.explainers")
-    known = {
-        "lost": plugins.Plugin("lost", (claim,)),
-        "pdp": plugins.installed("explainers")["pdp"],
-    }
-    monkeypatch.setattr(plugins, "installed", lambda group: known)
-    study = xk.compare(problem)
-    assert list(study) == ["pdp"]
-    assert "'lost' failed to load" in study.skipped["lost"]
 
 
 def test_one_seed_gives_one_result_whatever_the_threads(study):

@@ -1,4 +1,5 @@
 from . import plots as plots
+from . import testing as testing
 from .aliases import Bools as Bools
 from .aliases import Floats as Floats
 from .aliases import Ints as Ints
@@ -22,6 +23,7 @@ from .data.sample import Sample as Sample
 from .data.simulated import simulate_motor as simulate_motor
 from .engine.adapters import AdaptedModel as AdaptedModel
 from .engine.adapters import Adapter as Adapter
+from .engine.adapters import Example as Example
 from .engine.adapters import adapter_for as adapter_for
 from .engine.adapters import comes_from as comes_from
 from .engine.calling import as_scores as as_scores

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, TypeVar, cast
 
 import numba
@@ -17,7 +18,11 @@ Outcome = TypeVar("Outcome")
 
 def kernel(function: Kernel) -> Kernel:
     """Compile a function with numba on first use, cached on disk and free of the GIL."""
-    return cast("Kernel", numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    compiler = partial(numba.njit, function, nogil=True, error_model="numpy")
+    try:
+        return cast("Kernel", compiler(cache=True))
+    except RuntimeError:  # neither the install folder nor the user's cache can be written to
+        return cast("Kernel", compiler())
 
 
 def thread_count() -> int:

@@ -3,7 +3,7 @@
 import importlib
 from dataclasses import dataclass
 from functools import cache
-from importlib.metadata import EntryPoint, entry_points
+from importlib.metadata import EntryPoint, entry_points, requires
 from typing import Any
 
 from xaikit.errors import InputError, choices, describe, listing
@@ -22,15 +22,16 @@ class Plugin:
         return [claim.dist.name if claim.dist else claim.module for claim in self.claims]
 
     def load(self) -> Any:
-        """Import what the name stands for, or raise `InputError`."""
+        """Import what the name stands for, or raise `InputError`. A class gives a new instance."""
         if len(self.claims) > 1:
             raise InputError(
                 f"The packages {listing(self.packages)} each register {self.name!r}; "
                 "uninstall all but one."
             )
         try:
-            return self.claims[0].load()
-        except Exception as error:
+            found = self.claims[0].load()
+            return found() if isinstance(found, type) else found
+        except (Exception, SystemExit) as error:
             raise InputError(
                 f"The plugin {self.name!r} failed to load ({describe(error)}); "
                 f"repair or uninstall {listing(self.packages)}."
@@ -57,15 +58,14 @@ def load_all(group: str) -> tuple[dict[str, Any], dict[str, str]]:
     return working, broken
 
 
-def require_package(name: str, extra: str | None = None) -> Any:
+def require_package(name: str) -> Any:
     """Import an optional package, or raise `InputError` with the command that installs it."""
     try:
         return importlib.import_module(name)
     except ModuleNotFoundError as error:
-        raise InputError(
-            f"This needs {name}; install xaikit with its {extra or name} extra, or run: "
-            f"pip install {name}"
-        ) from error
+        declared = (line.partition(";")[0].strip() for line in requires("xaikit") or ())
+        wanted = next((line for line in declared if line.startswith(f"{name}>")), name)
+        raise InputError(f'This needs {name}; install it with: pip install "{wanted}"') from error
 
 
 def load_explainer(name: str) -> Any:
@@ -73,4 +73,4 @@ def load_explainer(name: str) -> Any:
     known = installed("explainers")
     if name not in known:
         raise InputError(f"There is no explainer called {name!r}; {choices(name, known)}")
-    return known[name].load()()
+    return known[name].load()

@@ -1,15 +1,19 @@
-"""Progress on long work: a live bar on a terminal, a line per step in a log."""
+"""Progress on long work: a live bar on a terminal or in a notebook, and plain lines in a log."""
 
+import html
 import sys
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TypeVar
 
 Item = TypeVar("Item")
+Advance = Callable[[float], None]
 
+_SECONDS_BETWEEN_LINES, _SECONDS_BETWEEN_REDRAWS = 15.0, 0.2
 _shown: ContextVar[bool] = ContextVar("shown", default=False)
-_advance: ContextVar[Callable[[float], None] | None] = ContextVar("advance", default=None)
+_advance: ContextVar[Advance | None] = ContextVar("advance", default=None)
 
 
 @contextmanager
@@ -23,7 +27,7 @@ def _setting(variable: ContextVar[Item], value: Item) -> Iterator[None]:
 
 @contextmanager
 def showing(shown: bool) -> Iterator[None]:
-    """Show the steps taken inside this block on standard error, or hide them."""
+    """Show the steps taken inside this block, or hide them."""
     with _setting(_shown, shown):
         yield
 
@@ -33,25 +37,17 @@ def step(description: str) -> Iterator[None]:
     """Name the work done inside this block."""
     if not _shown.get():
         yield
-    elif not sys.stderr.isatty():
-        print(f"{description} ...", file=sys.stderr, flush=True)
+        return
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    display = (
+        _in_notebook
+        if hasattr(shell, "kernel")
+        else _on_terminal
+        if sys.stderr.isatty()
+        else _in_log
+    )
+    with display(description) as advance, _setting(_advance, advance):
         yield
-    else:
-        from rich import progress
-        from rich.console import Console
-
-        with progress.Progress(
-            progress.SpinnerColumn(),
-            progress.TextColumn("{task.description}", markup=False),
-            progress.BarColumn(),
-            progress.TaskProgressColumn(),
-            progress.TimeElapsedColumn(),
-            console=Console(stderr=True),
-            transient=True,
-        ) as bar:
-            task = bar.add_task(description, total=None)
-            with _setting(_advance, lambda done: bar.update(task, total=1, completed=done)):
-                yield
 
 
 def track(items: Sequence[Item]) -> Iterator[Item]:
@@ -61,3 +57,58 @@ def track(items: Sequence[Item]) -> Iterator[Item]:
         yield item
         if advance is not None:
             advance(done / len(items))
+
+
+def _at_most_every(seconds: float, advance: Advance) -> Advance:
+    last = time.monotonic()
+
+    def throttled(done: float) -> None:
+        nonlocal last
+        if time.monotonic() - last >= seconds:
+            last = time.monotonic()
+            advance(done)
+
+    return throttled
+
+
+@contextmanager
+def _in_log(description: str) -> Iterator[Advance]:
+    def write(state: str) -> None:
+        print(f"{description} ...{state}", file=sys.stderr, flush=True)
+
+    write("")
+    yield _at_most_every(_SECONDS_BETWEEN_LINES, lambda done: write(f" {done:.0%}"))
+
+
+@contextmanager
+def _on_terminal(description: str) -> Iterator[Advance]:
+    from rich import progress
+    from rich.console import Console
+
+    with progress.Progress(
+        progress.SpinnerColumn(),
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TimeElapsedColumn(),
+        console=Console(stderr=True),
+        transient=True,
+    ) as bar:
+        task = bar.add_task(description, total=None)
+        yield lambda done: bar.update(task, total=1, completed=done)
+
+
+@contextmanager
+def _in_notebook(description: str) -> Iterator[Advance]:
+    """Show the browser's own bar, which needs no widgets, and leave the time that it took."""
+    started, text = time.monotonic(), html.escape(description)
+    display = sys.modules["IPython"].display
+    handle = display.display(display.HTML(f"<progress></progress> {text}"), display_id=True)
+
+    def draw(done: float) -> None:
+        handle.update(display.HTML(f'<progress value="{done:.3f}"></progress> {text}'))
+
+    try:
+        yield _at_most_every(_SECONDS_BETWEEN_REDRAWS, draw)
+    finally:
+        handle.update(display.HTML(f"<small>{text}: {time.monotonic() - started:.1f} s</small>"))

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 import xaikit as xk
+from xaikit_adapters import examples
 from xaikit_adapters.inputs import as_frame, as_matrix
 
 
@@ -21,6 +22,8 @@ class Member(NamedTuple):
 
 class BagAdapter:
     """A list of fitted models, explained as the mean of their predictions."""
+
+    example = staticmethod(examples.bag)
 
     def accepts(self, model: Any) -> bool:
         """Tell whether the model is a list or a tuple."""

@@ -7,12 +7,14 @@ import numpy as np
 import pandas as pd
 
 import xaikit as xk
+from xaikit_adapters import examples
 
 
 class FunctionAdapter:
     """Any function from a DataFrame to predictions."""
 
     priority = -20
+    example = staticmethod(examples.function)
 
     def accepts(self, model: Any) -> bool:
         """Tell whether the model can be called."""

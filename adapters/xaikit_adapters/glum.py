@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 import xaikit as xk
+from xaikit_adapters import examples
 from xaikit_adapters.inputs import is_a, not_fitted
 from xaikit_adapters.linear import formula_variables, probed_terms
 
@@ -20,6 +21,8 @@ _LOSSES = {
 
 class GlumAdapter:
     """glum's generalised linear models, with or without a formula."""
+
+    example = staticmethod(examples.glum)
 
     def accepts(self, model: Any) -> bool:
         """Tell whether the model is glum's."""

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 import xaikit as xk
+from xaikit_adapters import examples
 from xaikit_adapters.inputs import as_spelled, is_a, not_fitted, require_width
 
 _LINKS = {"mlogit": "softmax", "vlogit": "logit"}
@@ -21,6 +22,8 @@ _LOSSES = {
 
 class EBMAdapter:
     """interpret's Explainable Boosting Machines."""
+
+    example = staticmethod(examples.interpret)
 
     def accepts(self, model: Any) -> bool:
         """Tell whether the model is an EBM."""

@@ -6,11 +6,14 @@ from typing import Any
 import pandas as pd
 
 import xaikit as xk
+from xaikit_adapters import examples
 from xaikit_adapters.function import stated_offset
 
 
 class PredictionsAdapter:
     """A column of predictions, for a model that cannot be called."""
+
+    example = staticmethod(examples.predictions)
 
     def accepts(self, model: Any) -> bool:
         """Tell whether the model is a column of predictions."""

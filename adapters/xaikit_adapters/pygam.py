@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 import xaikit as xk
+from xaikit_adapters import examples
 from xaikit_adapters.inputs import as_matrix, is_a, not_fitted, require_width
 
 _LOSSES = {
@@ -19,6 +20,8 @@ _LOSSES = {
 
 class PygamAdapter:
     """pygam's generalised additive models."""
+
+    example = staticmethod(examples.pygam)
 
     def accepts(self, model: Any) -> bool:
         """Tell whether the model is a GAM."""

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 import xaikit as xk
+from xaikit_adapters import examples
 from xaikit_adapters.inputs import as_matrix, is_a, not_fitted, require_width
 from xaikit_adapters.linear import formula_variables, linear_terms, probed_terms
 
@@ -31,6 +32,8 @@ _LINKS = ("identity", "log", "logit", "probit", "cloglog", "sqrt")
 
 class StatsmodelsAdapter:
     """Fitted statsmodels regressions, GLMs and discrete models, with or without a formula."""
+
+    example = staticmethod(examples.statsmodels)
 
     def accepts(self, model: Any) -> bool:
         """Tell whether the model is a fitted result, or a model that has yet to give one."""

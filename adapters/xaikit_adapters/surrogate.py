@@ -6,10 +6,13 @@ from typing import Any
 import pandas as pd
 
 import xaikit as xk
+from xaikit_adapters import examples
 
 
 class SurrogateAdapter:
     """An AdditiveSurrogate, such as the one that MID fits."""
+
+    example = staticmethod(examples.surrogate)
 
     def accepts(self, model: Any) -> bool:
         """Tell whether the model is an additive surrogate."""

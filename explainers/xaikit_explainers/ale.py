@@ -42,7 +42,14 @@ class ALE:
         for position, name in enumerate(xk.track(problem.features)):
             feature, grid = problem.schema[name], problem.grid(name, self.grid_size)
             points = feature.encode(grid["value"])
-            moves = _moves(feature, points, grid["weight"].to_numpy(), encoded, position)
+            moves = _moves(
+                feature,
+                points,
+                grid["weight"].to_numpy(),
+                encoded,
+                position,
+                problem.background.weights,
+            )
             most = (
                 max(self.max_rows // len(grid), 30) if problem.engine.route == "blackbox" else None
             )
@@ -81,7 +88,12 @@ class _Moves:
 
 
 def _moves(
-    feature: xk.Feature, points: xk.Floats, mass: xk.Floats, encoded: xk.Floats, at: int
+    feature: xk.Feature,
+    points: xk.Floats,
+    mass: xk.Floats,
+    encoded: xk.Floats,
+    at: int,
+    weights: xk.Floats,
 ) -> _Moves:
     values = encoded[at]
     place = pd.Index(points).get_indexer(pd.Index(values))
@@ -98,7 +110,11 @@ def _moves(
             step[np.isnan(values)] = len(start) - 1
         return _Moves(start, end, rows, step[rows], holder)
     is_ordered = feature.ordered_levels is not None
-    line = np.arange(len(points)) if is_ordered else _by_likeness(place, np.delete(encoded, at, 0))
+    line = (
+        np.arange(len(points))
+        if is_ordered
+        else _by_likeness(place, np.delete(encoded, at, 0), weights)
+    )
     # A level's rows measure both the step before it and the step after it.
     rank = np.argsort(line)[place]
     rows, step = np.tile(everyone, 2), np.concatenate([rank - 1, rank])
@@ -106,25 +122,29 @@ def _moves(
     return _Moves(line[:-1], line[1:], rows[exists], step[exists], holder)
 
 
-def _by_likeness(place: xk.Ints, others: xk.Floats) -> xk.Ints:
+def _by_likeness(place: xk.Ints, others: xk.Floats, weights: xk.Floats) -> xk.Ints:
     """Order levels along the first principal axis of their rows' mean ranks in other features."""
-    counts = np.bincount(place)
+    totals = np.bincount(place, weights)
+    if len(others) == 0:
+        return np.arange(len(totals))
     # A row of every level, and enough others to tell the means.
     some = np.union1d(
         np.unique(place, return_index=True)[1], np.arange(0, len(place), len(place) // 20_000 + 1)
     )
-    means = (
-        pd.DataFrame(others[:, some].T)
-        .rank(pct=True)
-        .fillna(0)
-        .groupby(place[some])
-        .mean()
-        .to_numpy()
+    level, shares = place[some], weights[some] / weights[some].sum()
+    means = np.column_stack(
+        [np.bincount(level, shares * _ranks(values, shares)) for values in others[:, some]]
     )
-    if means.size == 0:
-        return np.arange(len(counts))
-    centred = means - np.average(means, axis=0, weights=counts)
+    means = means / np.bincount(level, shares)[:, None]
+    centred = means - np.average(means, axis=0, weights=totals)
     return np.argsort(centred @ np.linalg.svd(centred, full_matrices=False)[2][0], kind="stable")
+
+
+def _ranks(values: xk.Floats, shares: xk.Floats) -> xk.Floats:
+    """Return the share of the weight below each value, and half of its own. Missing is highest."""
+    tie = np.unique(values, return_inverse=True)[1]
+    tied = np.bincount(tie, shares)
+    return np.asarray((np.cumsum(tied) - tied / 2)[tie], np.float64)
 
 
 def _accumulate(

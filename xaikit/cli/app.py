@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from xaikit import plugins
+from xaikit.cli.plugins import check, list_plugins
 from xaikit.cli.review import compare, demo, report
 from xaikit.cli.study import study
 from xaikit.errors import XaikitError, describe
@@ -16,24 +16,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (compare, report, demo, study):
+for command in (compare, report, demo, study, check):
     app.command()(command)
-
-
-@app.command(name="list")
-def list_plugins() -> None:
-    """List the installed explainers and adapters."""
-    for group in ("explainers", "adapters"):
-        working, broken = plugins.load_all(group)
-        width = max(map(len, plugins.installed(group)), default=0)
-        print(f"{group.capitalize()}:")
-        for name, kind in working.items():
-            mark = "*" if getattr(kind, "first_choice", False) else " "
-            print(f"{mark} {name:{width}}  {(kind.__doc__ or '').strip().partition(chr(10))[0]}")
-        for name, reason in broken.items():
-            print(f"! {name:{width}}  {reason}")
-        print()
-    print("* A first choice: xaikit compare runs it by default.")
+app.command(name="list")(list_plugins)
 
 
 def main() -> None:

@@ -4,6 +4,8 @@ import importlib
 import re
 import runpy
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -16,28 +18,37 @@ _PICKLES = (".pkl", ".pickle", ".joblib")
 
 def open_model(source: Path, allow_pickle: bool) -> Any:
     """Return the model in a file, or the one called ``module:name`` or ``file.py:name``."""
-    named = None if source.exists() else re.fullmatch(r"(.+\.py|[\w.]+):(\w+)", str(source))
-    try:
-        if named:
-            return _imported(*named.groups())
+    if not source.exists() and re.fullmatch(r"(.+\.py|[\w.]+):\w+", str(source)):
+        return imported(str(source))
+    with _loading(str(source)):
         if source.is_file() and source.suffix.lower() == ".skops":
             return _from_skops(source, allow_pickle)
         if source.is_file() and source.suffix.lower() in _PICKLES:
             return _unpickled(source, allow_pickle)
+    return load_model(source)
+
+
+@contextmanager
+def _loading(source: str) -> Iterator[None]:
+    try:
+        yield
     except XaikitError:
         raise
     except Exception as error:
         raise InputError(
-            f"Cannot load the model {str(source)!r} ({describe(error)}); "
-            "check that it loads in Python."
+            f"Cannot load {source!r} ({describe(error)}); check that it loads in Python."
         ) from error
-    return load_model(source)
 
 
-def _imported(place: str, name: str) -> Any:
+def imported(source: str) -> Any:
+    """Return what is called ``module:name`` or ``file.py:name``."""
+    place, _, name = source.rpartition(":")
     # Look where `python file.py` or `python -m module` would.
     sys.path.insert(0, str(Path(place).resolve().parent if place.endswith(".py") else Path.cwd()))
-    names = runpy.run_path(place) if place.endswith(".py") else vars(importlib.import_module(place))
+    with _loading(source):
+        names = (
+            runpy.run_path(place) if place.endswith(".py") else vars(importlib.import_module(place))
+        )
     if name not in names:
         public = [known for known in names if not known.startswith("_")]
         raise InputError(f"{place} defines no {name!r}; {choices(name, public)}")

@@ -71,7 +71,7 @@ def compare(
         Where to save the study after each step, so that even a process that is killed keeps what
         had finished; or a function that is given the study so far.
     progress : bool
-        Whether to show progress on standard error.
+        Whether to show progress: on standard error, or in the notebook.
 
     Returns
     -------
@@ -171,7 +171,7 @@ def _choose(explainers: Any) -> tuple[dict[str, Explainer], dict[str, str]]:
     broken: dict[str, str] = {}
     if explainers is None:
         working, broken = plugins.load_all("explainers")
-        explainers = [kind() for kind in working.values() if getattr(kind, "first_choice", False)]
+        explainers = [e for e in working.values() if getattr(e, "first_choice", False)]
     elif (
         isinstance(explainers, str)
         or is_attributions(explainers)

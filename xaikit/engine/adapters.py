@@ -1,6 +1,8 @@
 """What xaikit needs to know about a model, and how it finds the adapter that knows."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
@@ -12,7 +14,7 @@ from xaikit.aliases import Name
 from xaikit.engine.links import Link
 from xaikit.engine.terms.model import TermModel
 from xaikit.engine.trees.model import TreeModel
-from xaikit.errors import InputError, listing
+from xaikit.errors import InputError, describe, listing
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,6 +70,28 @@ class AdaptedModel:
     terms: Callable[[], TermModel] | None = None
 
 
+@dataclass(frozen=True)
+class Example:
+    """A fitted model on which `xaikit.testing` checks an adapter.
+
+    Parameters
+    ----------
+    model : object
+    X : pandas.DataFrame
+        Its inputs, in the order of training.
+    predict : callable
+        From such a table to the library's own predictions: for a classifier, a column of
+        probabilities for each class.
+    save : callable, optional
+        Writes the model to a path, if the adapter can load files.
+    """
+
+    model: Any
+    X: pd.DataFrame
+    predict: Callable[[pd.DataFrame], Any]
+    save: Callable[[str], object] | None = None
+
+
 class Adapter(Protocol):
     """Presents one library's models. Register the class under ``xaikit.adapters``.
 
@@ -76,6 +100,9 @@ class Adapter(Protocol):
     - ``priority``, a number that defaults to 0. Of the adapters that accept a model, the highest
       serves it; general ones are negative.
     - ``load(path)``, which returns the model in a file, or None if it is not its library's.
+    - ``example(X, y)``, which fits a small model and returns an `Example`, for ``xaikit check``.
+      `X` has the numbers ``age`` and ``annual km``, the second with gaps, and the category
+      ``region``. `y` holds counts.
     """
 
     def accepts(self, model: Any) -> bool:
@@ -88,17 +115,29 @@ class Adapter(Protocol):
         """Present the model. `X` holds its inputs, in order."""
 
 
+_preferred: ContextVar[dict[str, Adapter]] = ContextVar("preferred")
+
+
 def comes_from(model: object, package: str) -> bool:
     """Tell whether the model's class, or one that it inherits from, belongs to a package."""
     return any(kind.__module__.partition(".")[0] == package for kind in type(model).__mro__)
 
 
-def _adapters() -> tuple[dict[str, Adapter], str]:
+@contextmanager
+def preferring(adapter: Adapter) -> Iterator[None]:
+    """Offer models to this adapter first, whether or not it is installed."""
+    token = _preferred.set({type(adapter).__name__: adapter})
+    try:
+        yield
+    finally:
+        _preferred.reset(token)
+
+
+def _adapters() -> tuple[dict[str, Adapter], list[str]]:
+    """Return the working adapters in the order in which they are asked, and why others fail."""
     working, broken = plugins.load_all("adapters")
     by_priority = sorted(working, key=lambda name: -getattr(working[name], "priority", 0))
-    return {name: working[name]() for name in by_priority}, "".join(
-        f" {reason}" for reason in broken.values()
-    )
+    return _preferred.get({}) | {name: working[name] for name in by_priority}, list(broken.values())
 
 
 def adapter_for(model: Any) -> Adapter:
@@ -106,13 +145,17 @@ def adapter_for(model: Any) -> Adapter:
     if isinstance(model, type):
         raise InputError(f"{model.__name__} is a class; pass a fitted instance of it as the model.")
     adapters, broken = _adapters()
-    for adapter in adapters.values():
-        if adapter.accepts(model):
-            return adapter
-    raise InputError(
+    for name, adapter in adapters.items():
+        try:
+            if adapter.accepts(model):
+                return adapter
+        except Exception as error:  # one faulty plugin must not hide the others
+            broken.append(f"The adapter {name!r} failed ({describe(error)}).")
+    reason = (
         f"No adapter accepts a {type(model).__name__} as the model; pass a fitted model, or a "
-        f"function from a DataFrame to predictions.{broken}"
+        "function from a DataFrame to predictions."
     )
+    raise InputError(" ".join([reason, *broken]))
 
 
 def load_model(path: Path) -> Any:
@@ -124,7 +167,8 @@ def load_model(path: Path) -> Any:
     for load in loaders.values():
         if load is not None and (model := load(path)) is not None:
             return model
-    raise InputError(
+    reason = (
         f"{str(path)!r} is not a model file that xaikit can read; give one saved by "
-        f"{listing(name for name in loaders if loaders[name])}, or use the Python API.{broken}"
+        f"{listing(name for name in loaders if loaders[name])}, or use the Python API."
     )
+    raise InputError(" ".join([reason, *broken]))

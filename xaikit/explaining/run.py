@@ -27,7 +27,7 @@ def explain(
     rows : table or int, optional
         The rows to explain, or how many to draw: see `Problem.rows`.
     progress : bool
-        Whether to show progress on standard error.
+        Whether to show progress: on standard error, or in the notebook.
 
     Returns
     -------

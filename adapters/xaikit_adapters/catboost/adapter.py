@@ -8,12 +8,15 @@ import numpy as np
 import pandas as pd
 
 import xaikit as xk
+from xaikit_adapters import examples
 from xaikit_adapters.catboost.export import read_trees
 from xaikit_adapters.inputs import as_spelled, is_a, not_fitted, require_width
 
 
 class CatBoostAdapter:
     """CatBoost's models and its model files."""
+
+    example = staticmethod(examples.catboost)
 
     def accepts(self, model: Any) -> bool:
         """Tell whether the model is CatBoost's."""

@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 import xaikit as xk
+from xaikit_adapters import examples
 from xaikit_adapters.inputs import as_matrix, booster_of, is_a, require_width
 from xaikit_adapters.lightgbm.objectives import read_objective
 from xaikit_adapters.lightgbm.text import ModelText
@@ -15,6 +16,8 @@ from xaikit_adapters.lightgbm.text import ModelText
 
 class LightGBMAdapter:
     """LightGBM's Booster, its scikit-learn wrappers and its model files."""
+
+    example = staticmethod(examples.lightgbm)
 
     def accepts(self, model: Any) -> bool:
         """Tell whether the model is LightGBM's."""

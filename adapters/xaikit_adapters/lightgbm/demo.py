@@ -1,4 +1,4 @@
-"""The model that ``xaikit demo`` explains."""
+"""The models that ``xaikit demo`` and ``xaikit check`` explain."""
 
 from typing import Any
 
@@ -19,3 +19,18 @@ def fit_frequency_model(X: pd.DataFrame, frequency: pd.Series, exposure: pd.Seri
         "verbose": -1,
     }
     return lightgbm.train(parameters, lightgbm.Dataset(X, frequency, weight=exposure), 150)
+
+
+def fit_small_trees(X: pd.DataFrame, y: pd.Series, leaves: int) -> Any:
+    """Fit trees of so many leaves closely to a few rows."""
+    import lightgbm
+
+    parameters = {
+        "num_leaves": leaves,
+        "learning_rate": 0.7,
+        "min_data_per_group": 5,
+        "verbose": -1,
+    }
+    return lightgbm.train(
+        parameters | {"deterministic": True, "force_col_wise": True}, lightgbm.Dataset(X, y), 30
+    )

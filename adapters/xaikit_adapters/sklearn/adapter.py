@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 import xaikit as xk
+from xaikit_adapters import examples
 from xaikit_adapters.inputs import as_frame, not_fitted, require_width
 
 
@@ -15,6 +16,7 @@ class SklearnAdapter:
     """Estimators with scikit-learn's interface, and Pipelines that end in one."""
 
     priority = -10
+    example = staticmethod(examples.sklearn)
 
     def accepts(self, model: Any) -> bool:
         """Tell whether the model is a scikit-learn estimator, or predicts like one."""

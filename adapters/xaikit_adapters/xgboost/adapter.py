@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 import xaikit as xk
+from xaikit_adapters import examples
 from xaikit_adapters.inputs import as_matrix, as_spelled, booster_of, is_a, require_width
 from xaikit_adapters.linear import linear_terms
 from xaikit_adapters.xgboost.export import Export
@@ -21,6 +22,8 @@ _TOLERANCE = 2e-5  # it adds its trees in float32
 
 class XGBoostAdapter:
     """XGBoost's Booster, its scikit-learn wrappers and its model files."""
+
+    example = staticmethod(examples.xgboost)
 
     def accepts(self, model: Any) -> bool:
         """Tell whether the model is XGBoost's."""

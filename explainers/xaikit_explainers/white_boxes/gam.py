@@ -54,7 +54,7 @@ class GAM:
         """Fit the surrogate to the model's predictions on the problem's data."""
         if own := own_terms(problem, "pygam"):
             return own
-        pygam = xk.require_package("pygam", "gam")
+        pygam = xk.require_package("pygam")
         whole = problem.data.without_zero_weights()
         pairs = problem.schema.pairs(self.interactions)
         size = _Coding(problem, whole.X).size(self.splines, pairs)

@@ -101,7 +101,7 @@ class Criteria:
 CHECKS = tuple(field.name for field in fields(Criteria))[:-3]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Finding:
     """One result of a review. It prints as its text.
 
@@ -126,6 +126,9 @@ class Finding:
 
     def __str__(self) -> str:
         return self.text
+
+    def __repr__(self) -> str:
+        return f"<{self.status}: {self.text}>"
 
 
 def status_of(is_beyond: bool, is_clear: bool = True) -> str:

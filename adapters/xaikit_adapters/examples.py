@@ -1,0 +1,103 @@
+"""A small fitted model for each built-in adapter, on which ``xaikit check`` tries it."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import xaikit as xk
+
+
+def lightgbm(X: pd.DataFrame, y: pd.Series) -> xk.Example:
+    """Fit a Poisson booster."""
+    parameters = {"objective": "poisson", "min_data_per_group": 5, "verbose": -1}
+    library = xk.require_package("lightgbm")
+    model = library.train(parameters, library.Dataset(X, y), 10)
+    return xk.Example(model, X, model.predict, model.save_model)
+
+
+def xgboost(X: pd.DataFrame, y: pd.Series) -> xk.Example:
+    """Fit a classifier of three classes."""
+    model = xk.require_package("xgboost").XGBClassifier(n_estimators=5, enable_categorical=True)
+    model.fit(X, y.clip(upper=2))
+    return xk.Example(model, X, model.predict_proba, model.save_model)
+
+
+def catboost(X: pd.DataFrame, y: pd.Series) -> xk.Example:
+    """Fit a classifier of two classes."""
+    X = X.assign(region=X["region"].fillna("north"))
+    options = {"max_ctr_complexity": 1, "verbose": False, "allow_writing_files": False}
+    model = xk.require_package("catboost").CatBoostClassifier(
+        10, cat_features=["region"], **options
+    )
+    return xk.Example(model.fit(X, y > 1), X, model.predict_proba, model.save_model)
+
+
+def sklearn(X: pd.DataFrame, y: pd.Series) -> xk.Example:
+    """Fit a histogram booster."""
+    from sklearn.ensemble import HistGradientBoostingRegressor
+
+    model = HistGradientBoostingRegressor(loss="poisson", max_iter=10).fit(X, y)
+    return xk.Example(model, X, model.predict)
+
+
+def bag(X: pd.DataFrame, y: pd.Series) -> xk.Example:
+    """Fit two trees."""
+    from sklearn.tree import DecisionTreeRegressor
+
+    X = X.drop(columns="region")
+    trees = [DecisionTreeRegressor(max_depth=depth, random_state=0).fit(X, y) for depth in (2, 3)]
+    return xk.Example(trees, X, lambda rows: np.mean([t.predict(rows) for t in trees], axis=0))
+
+
+def interpret(X: pd.DataFrame, y: pd.Series) -> xk.Example:
+    """Fit an EBM."""
+    from interpret.glassbox import ExplainableBoostingRegressor
+
+    X = X.dropna()
+    model = ExplainableBoostingRegressor(outer_bags=1, max_rounds=20, interactions=1, n_jobs=1)
+    return xk.Example(model.fit(X, y[X.index]), X, model.predict)
+
+
+def pygam(X: pd.DataFrame, y: pd.Series) -> xk.Example:
+    """Fit a GAM of two splines."""
+    X = X.drop(columns="region").dropna()
+    model = xk.require_package("pygam").LinearGAM(n_splines=5).fit(X, y[X.index])
+    return xk.Example(model, X, model.predict)
+
+
+def statsmodels(X: pd.DataFrame, y: pd.Series) -> xk.Example:
+    """Fit a Poisson GLM from a formula."""
+    X, library = X[["age", "region"]].dropna(), xk.require_package("statsmodels.api")
+    family = library.families.Poisson()
+    model = library.GLM.from_formula("y ~ age + region", X.assign(y=y), family=family).fit()
+    return xk.Example(model, X, model.predict)
+
+
+def glum(X: pd.DataFrame, y: pd.Series) -> xk.Example:
+    """Fit a Poisson GLM."""
+    X = X.dropna()
+    model = xk.require_package("glum").GeneralizedLinearRegressor(family="poisson", drop_first=True)
+    return xk.Example(model.fit(X, y[X.index]), X, model.predict)
+
+
+def function(X: pd.DataFrame, y: pd.Series) -> xk.Example:
+    """Return a rating formula."""
+
+    def price(rows: pd.DataFrame) -> Any:
+        return rows["age"] / 40 * np.where(rows["region"] == "north", 2, 1)
+
+    return xk.Example(price, X, price)
+
+
+def predictions(X: pd.DataFrame, y: pd.Series) -> xk.Example:
+    """Return a column of predictions."""
+    return xk.Example(xk.Predictions("p", link="log"), X.assign(p=y + 0.5), lambda rows: rows["p"])
+
+
+def surrogate(X: pd.DataFrame, y: pd.Series) -> xk.Example:
+    """Return a straight line on the log scale."""
+    model = xk.AdditiveSurrogate(
+        -1.0, (xk.Term((xk.Slope(feature="age"),), np.array([0.02])),), "log"
+    )
+    return xk.Example(model, X[["age"]], lambda rows: np.exp(0.02 * rows["age"] - 1))

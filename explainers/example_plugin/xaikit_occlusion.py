@@ -1,0 +1,31 @@
+"""Occlusion, as an xaikit plugin. Copy this folder to start one of your own."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+import pandas as pd
+
+import xaikit as xk
+
+
+@dataclass(frozen=True)
+class Occlusion:
+    """What a row's prediction loses when one feature is averaged out.
+
+    A black box is asked for about `budget` rows per explained row.
+    """
+
+    budget: int = 20_000
+    name: str = "occlusion"
+    first_choice: ClassVar[bool] = True
+
+    def explain(self, problem: xk.Problem, rows: pd.DataFrame) -> xk.Explanation:
+        """Return η − v(all features but one), for each row and feature."""
+        count, sample = len(problem.features), problem.rows(rows)
+        averaging = xk.Averaging(problem, self.budget // count, "occlusion")
+        without = averaging.values(sample, ~np.eye(count, dtype=np.bool_))
+        lost = problem.engine.predict(sample)[:, None] - without
+        values = pd.DataFrame(lost, rows.index, rows.columns)
+        attributions = xk.Attributions(values, problem.engine.base, additive=False)
+        return xk.Explanation(attributions=attributions, notes=averaging.notes("Means"))

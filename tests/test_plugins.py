@@ -1,0 +1,112 @@
+"""Other people's plugins, as the installer leaves them; and progress in its three places."""
+
+import os
+import pty
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import nbformat
+import pytest
+from nbclient import NotebookClient
+
+import xaikit as xk
+from xaikit import plugins, progress
+
+EXAMPLE = Path(__file__).parents[1] / "explainers" / "example_plugin"
+
+
+@pytest.fixture
+def install(tmp_path, monkeypatch):
+    """Give a package the metadata that pip would."""
+
+    def register(package, groups):
+        folder = tmp_path / "site" / f"{package}-1.dist-info"
+        folder.mkdir(parents=True)
+        (folder / "METADATA").write_text(f"Name: {package}\nVersion: 1")
+        lines = [
+            f"[{group}]\n" + "".join(f"{k} = {v}\n" for k, v in names.items())
+            for group, names in groups.items()
+        ]
+        (folder / "entry_points.txt").write_text("".join(lines))
+        monkeypatch.syspath_prepend(tmp_path / "site")
+        plugins.installed.cache_clear()
+
+    yield register
+    plugins.installed.cache_clear()
+
+
+def test_the_example_joins_in_and_faulty_plugins_break_nothing(run, install, tmp_path, monkeypatch):
+    project = tomllib.loads((EXAMPLE / "pyproject.toml").read_text("utf-8"))["project"]
+    monkeypatch.syspath_prepend(EXAMPLE)
+    install("example", project["entry-points"])
+    (tmp_path / "site" / "exits.py").write_text("raise SystemExit('no licence')")
+    (tmp_path / "site" / "fussy.py").write_text(
+        "class Fussy:\n priority = 9\n def accepts(self, model): 1 / 0"
+    )
+    faulty = {"lost": "nowhere:Lost", "exits": "exits:It", "needy": "xaikit:Imported", "ebm": "a:B"}
+    install("faulty", {"xaikit.explainers": faulty, "xaikit.adapters": {"fussy": "fussy:Fussy"}})
+
+    status, listed, _ = run("list")
+    assert status == 0
+    assert "* occlusion " in listed
+    assert all(f"! {name} " in listed for name in faulty)
+    assert "'faulty', 'xaikit' each register 'ebm'" in listed
+    status, printed, _ = run("compare model.txt train.parquet --rows 9 --budget 0 --save s")
+    study = xk.load("s")
+    assert (status, set(study.skipped)) == (0, set(faulty))
+    assert "occlusion" in study.agreement
+    assert "'lost' failed to load" in printed
+
+
+def test_a_missing_extra_gives_the_command(monkeypatch, problem):
+    monkeypatch.setitem(sys.modules, "pygam", None)
+    with pytest.raises(xk.InputError, match=r'pip install "pygam>=0\.12"'):
+        xk.explain(problem, "gam")
+
+
+def test_a_log_gets_plain_lines_and_few(capsys, monkeypatch):
+    for seconds, expected in ((15, "Work ...\n"), (0, "Work ...\nWork ... 50%\nWork ... 100%\n")):
+        monkeypatch.setattr(progress, "_SECONDS_BETWEEN_LINES", seconds)
+        with progress.showing(True), progress.step("Work"):
+            list(xk.track([1, 2]))
+        assert capsys.readouterr() == ("", expected)
+
+
+def test_a_terminal_gets_a_bar():
+    script = "from xaikit.progress import *\nwith showing(True), step('[b]Work'): list(track([1]))"
+    ours, theirs = pty.openpty()
+    subprocess.run(
+        [sys.executable, "-c", script],
+        stderr=theirs,
+        env=os.environ | {"TERM": "xterm"},
+        check=True,
+    )
+    shown = os.read(ours, 10_000).decode()
+    os.close(ours), os.close(theirs)
+    assert all(part in shown for part in ("[b]Work", "100%", "\x1b["))
+
+
+def test_a_notebook_gets_tables_pictures_and_a_bar(monkeypatch):
+    monkeypatch.delenv("MPLBACKEND", raising=False)
+    start = (
+        "import xaikit as xk\n"
+        "data = xk.simulate_motor(200)[['Power']].assign(**{'<b>': 1})\n"
+        "study = xk.compare(xk.Problem(lambda X: X['Power'], data), 'pdp', progress=True)"
+    )
+    sources = [
+        start,
+        "study",
+        "study['pdp']",
+        "study['pdp'].attributions",
+        "study.plot.importances();",
+    ]
+    book = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(code) for code in sources])
+    first, *tables, chart = (cell.outputs for cell in NotebookClient(book).execute().cells)
+    assert {output.output_type for output in first} == {"display_data"}
+    assert any("Explaining with pdp" in output.data["text/html"] for output in first)
+    for (table,) in tables:
+        assert "<table" in table.data["text/html"]
+        assert "&lt;b&gt;" in table.data["text/html"]
+    assert "image/png" in chart[0].data

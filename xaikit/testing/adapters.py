@@ -1,0 +1,153 @@
+"""The checks of an adapter, on an example of its library's models."""
+
+import tempfile
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from xaikit.aliases import Floats, Name
+from xaikit.engine.adapters import Adapter, Example, preferring
+from xaikit.errors import NotApplicable
+from xaikit.problem.problem import Problem
+from xaikit.testing import cases
+from xaikit.testing.checking import Listed, expect, listed_in
+
+CHECKS: Listed = {}
+_check = partial(listed_in, CHECKS)
+_FLOAT32 = 1e-5
+
+
+class Trial:
+    """An adapter with its example."""
+
+    def __init__(self, adapter: Adapter) -> None:
+        self.adapter = adapter
+
+    @cached_property
+    def example(self) -> Example:
+        """The model that the adapter fits to the kit's policies."""
+        fit = getattr(self.adapter, "example", None)
+        expect(fit, "Expected a method example(X, y), which returns an xk.Example to check it on.")
+        data = cases.policies(gaps=True)
+        found: Example = fit(data[cases.FEATURES].drop(columns=cases.DUMMY), data["claims"])  # type: ignore[misc]
+        return found
+
+    def problem(self, X: pd.DataFrame, model: Any = None, **options: Any) -> Problem:
+        """Declare the example's model, or another, with the last of any classes as the output."""
+        model = self.example.model if model is None else model
+        with preferring(self.adapter):
+            classes = self.adapter.adapt(model, self.example.X).classes
+            options.setdefault("output", None if classes is None else classes[-1])
+            return Problem(model, X, **options)
+
+    def expect_own_predictions(
+        self, problem: Problem, when: str, column: int = -1, rows: slice = slice(None)
+    ) -> None:
+        """Fail unless a problem on the example's rows predicts as the library does."""
+        X = self.example.X[rows]
+        own = np.asarray(self.example.predict(X), np.float64).reshape(len(X), -1)[:, column]
+        _expect_close(
+            problem.engine.response(problem.data), own, f"the library's own predictions{when}"
+        )
+
+
+def _expect_close(found: Floats, wanted: Floats, what: str) -> None:
+    gap = np.abs(found - wanted).max()
+    expect(gap <= _FLOAT32 * np.abs(wanted).max(), f"Expected {what}, but the gap is {gap:.3g}.")
+
+
+@_check("Test the model's class with xk.comes_from, which imports nothing and never raises.")
+def accepts_only_its_own(trial: Trial) -> None:
+    """It accepts its example, and no unrelated object."""
+    expect(trial.adapter.accepts(trial.example.model), "Expected it to accept its own example.")
+    for other in (None, "model.txt", object(), pd.DataFrame()):
+        expect(not trial.adapter.accepts(other), f"Expected it to refuse a {type(other).__name__}.")
+
+
+@_check("Make raw return scores on the stated link, with a column for each of classes in order.")
+def predictions(trial: Trial) -> None:
+    """Raw scores, through the link, are the library's own predictions for every class."""
+    classes: list[Name] = list(
+        trial.adapter.adapt(trial.example.model, trial.example.X).classes or [None]
+    )
+    for column, output in enumerate(classes):
+        problem = trial.problem(trial.example.X, engine="blackbox", output=output)
+        trial.expect_own_predictions(
+            problem, "" if output is None else f" for class {output}", column
+        )
+
+
+@_check("Compare the trees or terms with the library's own scores: intercept, thresholds, gaps.")
+def fast_route(trial: Trial) -> None:
+    """Its trees or terms are used, and give the Shapley values of the black box."""
+    X = trial.example.X
+    adapted = trial.adapter.adapt(trial.example.model, X)
+    if adapted.trees is None and adapted.terms is None:
+        raise NotApplicable("it gives neither trees nor terms")
+    fast, slow = (trial.problem(X, engine=engine).engine for engine in ("auto", "blackbox"))
+    expect(fast.route != "blackbox", f"Expected a fast route, but {fast.route_reason}.")
+    found, wanted = (engine.shapley(X.head(5)).values + engine.base for engine in (fast, slow))
+    _expect_close(found, wanted, "the Shapley values of the black box")
+
+
+@_check("Have features return the names that the model was trained with, or None if it has none.")
+def column_order(trial: Trial) -> None:
+    """A model that names its inputs takes them in any order."""
+    X = trial.example.X
+    if trial.adapter.features(trial.example.model, list(X)) is None:
+        raise NotApplicable("the model does not name its inputs")
+    trial.expect_own_predictions(trial.problem(X.iloc[:, ::-1]), " with the columns reversed")
+
+
+@_check("Match labels to the model's with xk.label_codes; never pass on the data's own codes.")
+def categories(trial: Trial) -> None:
+    """Labels are matched by name, however the data codes them."""
+    X = trial.example.X
+    if X.select_dtypes("category").columns.empty:
+        raise NotApplicable("the example has no category")
+    recoded = X.assign(
+        **{
+            str(name): column.cat.reorder_categories(column.cat.categories[::-1])
+            for name, column in X.select_dtypes("category").items()
+        }
+    )
+    trial.expect_own_predictions(trial.problem(recoded), " with the categories recoded")
+
+
+@_check("Learn nothing about labels or types from the rows being predicted, and never squeeze.")
+def one_row(trial: Trial) -> None:
+    """A row alone is predicted as it is among others."""
+    for row in (slice(start, start + 1) for start in range(3)):
+        trial.expect_own_predictions(trial.problem(trial.example.X[row]), " for one row", rows=row)
+
+
+@_check("Set nothing on the model, and copy a table before you change it.")
+def untouched_inputs(trial: Trial) -> None:
+    """The model and the data are left as they were."""
+    example = Trial(trial.adapter).example  # one that no other check has used
+    example.predict(example.X)  # whatever the library itself caches
+    X, attributes = example.X.copy(), set(getattr(example.model, "__dict__", ()))
+    trial.adapter.adapt(example.model, X)
+    trial.problem(X, example.model)
+    expect(X.equals(example.X), "Expected the data to be left unchanged.")
+    added = set(getattr(example.model, "__dict__", ())) ^ attributes
+    expect(not added, f"Expected the model's attributes to be left unchanged, but {added} are not.")
+
+
+@_check("Have load look at the first bytes, and return None unless they are its library's.")
+def files(trial: Trial) -> None:
+    """It loads its library's files, and passes on any other."""
+    if (load := getattr(trial.adapter, "load", None)) is None:
+        raise NotApplicable("it loads no files")
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "model.json"
+        for content in (b"", b"a,b\n1,2\n", bytes(range(128, 256))):
+            path.write_bytes(content)
+            expect(load(path) is None, "Expected None for a file that is not its library's.")
+        if trial.example.save is not None:
+            trial.example.save(str(path))
+            expect((model := load(path)) is not None, "Expected a model from its library's file.")
+            trial.expect_own_predictions(trial.problem(trial.example.X, model), " after loading")

@@ -1,0 +1,91 @@
+"""The simulated problems that explainers are checked on, and their true explanations."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from xaikit import plugins
+from xaikit.aliases import Floats
+from xaikit.problem.problem import Problem
+from xaikit.surrogate.additive import AdditiveSurrogate, Term
+from xaikit.surrogate.axes import Categories, Slope
+
+FEATURES = ["age", "annual km", "unused", "region"]
+DUMMY = "unused"
+KINDS = ("function", "terms", "trees")  # of model; an explainer gets the first that it applies to
+PRIVATE = "policy "
+_REGIONS = pd.Index(["west", "north", "Île"])
+_ROWS = 400
+
+
+def policies(gaps: bool = False) -> pd.DataFrame:
+    """Return features with few values, which any basis can fit; a weight; and a target."""
+    rng = np.random.default_rng(0)
+    age = rng.choice([20, 30, 40, 50, 60], _ROWS)
+    km = rng.choice([5.0, 10.0, 15.0], _ROWS) + 5 * (rng.random(_ROWS) < age / 80)
+    region = rng.choice(3, _ROWS, p=[0.5, 0.3, 0.2])
+    if gaps:
+        km[rng.random(_ROWS) < 0.2], region[rng.random(_ROWS) < 0.2] = np.nan, -1
+    data = pd.DataFrame(
+        {
+            "age": age,
+            "annual km": km,
+            DUMMY: rng.choice([0.0, 1.0, 2.0], _ROWS),
+            "region": pd.Categorical.from_codes(region, _REGIONS),
+            # Weights that follow the features, so that ignoring them shows.
+            "weight": 1 + 4 * (age <= 30) + 3 * (region == 1),
+        },
+        pd.Index([f"{PRIVATE}{number}" for number in rng.permutation(_ROWS)]),
+    )
+    return data.assign(claims=rng.poisson(np.exp(_formula(False).predict(data))))
+
+
+def _formula(interacts: bool) -> AdditiveSurrogate:
+    age, km = Slope(feature="age"), Slope(feature="annual km", has_missing=True)
+    region = Categories(feature="region", levels=_REGIONS, has_missing=True)
+    terms = [
+        Term((age,), np.array([-0.06])),
+        Term((km,), np.array([0.06, 1.4])),
+        Term((region,), np.array([0.0, 0.5, -0.3, 0.8])),
+    ]
+    pair = Term((age, region), np.array([[0.0, -0.02, 0.02, 0.0]]))
+    return AdditiveSurrogate(2.5, (*terms, *[pair] * interacts), "log")
+
+
+@dataclass(frozen=True)
+class Model:
+    """A model, with its η by a path that owes nothing to the engine."""
+
+    model: Any
+    eta: Callable[[pd.DataFrame], Floats]
+    link: str | None = None
+
+    def problem(self, data: pd.DataFrame, **options: Any) -> Problem:
+        """Declare it on some policies."""
+        defaults: dict[str, Any] = {"features": FEATURES, "target": "claims", "weight": "weight"}
+        return Problem(self.model, data, link=self.link, **defaults | options)
+
+    def effect(self, data: pd.DataFrame, feature: str, values: pd.Series) -> Floats:
+        """Return the weighted mean change in η when one feature takes each of some values."""
+        moved = data.iloc[np.tile(np.arange(len(data)), len(values))].copy()
+        moved[feature] = values.astype(data[feature].dtype).array.repeat(len(data))
+        changes = self.eta(moved).reshape(len(values), -1) - self.eta(data)
+        return np.asarray(np.average(changes, axis=1, weights=data["weight"]))
+
+
+@cache
+def model_of(kind: str, *, interacts: bool = False, gaps: bool = False) -> Model:
+    """Return a GLM, perhaps with one interaction: as a black box, as terms, or traced by trees."""
+    formula = _formula(interacts)
+    if kind == "function":
+        return Model(lambda X: np.exp(formula.predict(X)), formula.predict, "log")
+    if kind == "terms":
+        return Model(formula, formula.predict)
+    data, used = policies(gaps), formula.features
+    fit = plugins.installed("demo")["trees"].load()
+    booster = fit(data[used], formula.predict(data), leaves=4 if interacts else 2)
+    return Model(booster, lambda X: booster.predict(X[used]))

@@ -1,0 +1,94 @@
+"""Running the checks: all at once, or as tests."""
+
+import functools
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import pandas as pd
+
+from xaikit import plugins
+from xaikit.errors import InputError, NotApplicable, choices
+from xaikit.explaining.protocol import as_explainer
+from xaikit.testing import adapters, explainers
+from xaikit.testing.checking import Check, CheckFailed
+
+
+def checks_of(plugin: Any) -> list[Check]:
+    """Return the checks of an explainer or an adapter, given as an instance or by its name.
+
+    A plugin whose ``exempt_from`` maps a check's name to a reason is exempt from that check.
+    """
+    subject = plugin if isinstance(plugin, str) else getattr(plugin, "name", type(plugin).__name__)
+    if isinstance(plugin, str):
+        known = plugins.installed("adapters") | plugins.installed("explainers")
+        if plugin not in known:
+            raise InputError(
+                f"There is no explainer or adapter called {plugin!r}; {choices(plugin, known)}"
+            )
+        plugin = known[plugin].load()
+    if hasattr(plugin, "adapt") and not isinstance(plugin, type):
+        listed, trial = adapters.CHECKS, adapters.Trial(plugin)
+    else:
+        listed, trial = explainers.CHECKS, explainers.Trial(as_explainer(plugin))  # type: ignore[assignment]
+    exemptions = getattr(plugin, "exempt_from", {})
+    if not isinstance(exemptions, dict) or not all(
+        isinstance(why, str) and why for why in exemptions.values()
+    ):
+        raise InputError("exempt_from must be a dict from each check's name to the reason.")
+    for name in exemptions:
+        if name not in listed:
+            raise InputError(f"There is no check called {name!r}; {choices(name, listed)}")
+    return [
+        Check(str(subject), name, exemptions.get(name), cure, functools.partial(run, trial))
+        for name, (run, cure) in listed.items()
+    ]
+
+
+def check(plugin: Any) -> pd.DataFrame:
+    """Run every check of an explainer or an adapter.
+
+    Returns
+    -------
+    pandas.DataFrame
+        For each check, its ``status`` and a ``message``. The status is ``passed``, ``failed``,
+        ``exempt``, or ``skipped`` if the plugin has nothing for the check to judge.
+    """
+    found = {one.name: _outcome(one) for one in checks_of(plugin)}
+    return pd.DataFrame.from_dict(found, orient="index", columns=["status", "message"])
+
+
+def _outcome(one: Check) -> tuple[str, str]:
+    try:
+        one()
+    except NotApplicable as reason:
+        return "skipped", str(reason)
+    except CheckFailed as failure:
+        return ("failed", str(failure)) if one.exemption is None else ("exempt", one.exemption)
+    return "passed", ""
+
+
+def parametrize_with_checks(subjects: Iterable[Any]) -> Callable[[Callable[..., Any]], Any]:
+    """Return a pytest decorator that gives a test each check of some plugins, as ``check``.
+
+    The test calls it. One that does not apply is skipped, and an exemption is an expected failure.
+
+    Examples
+    --------
+    >>> @parametrize_with_checks(["pdp"])
+    ... def test_conforms(check):
+    ...     check()
+    """
+    pytest = plugins.require_package("pytest")
+
+    def as_test(one: Check) -> Callable[[], None]:
+        def run() -> None:
+            status, message = _outcome(one)
+            {"skipped": pytest.skip, "exempt": pytest.xfail, "failed": pytest.fail}.get(
+                status, str
+            )(message)
+
+        return run
+
+    found = [one for subject in subjects for one in checks_of(subject)]
+    ids = [f"{one.subject}-{one.name}" for one in found]
+    return pytest.mark.parametrize("check", list(map(as_test, found)), ids=ids)  # type: ignore[no-any-return]
