@@ -14,7 +14,7 @@ import zoo
 from xaikit.comparison.findings.model import ModelChecks
 from xaikit.metrics.experience import Experience
 from xaikit.validation.assess import assess
-from xaikit_explainers import MID
+from xaikit_explainers import MID, Permutation
 
 POLICIES = xk.simulate_motor(40_000, seed=1)
 TRAIN, TEST = POLICIES[:25_000], POLICIES[25_000:]
@@ -69,17 +69,69 @@ def test_an_overfitted_model():
 
 
 @pytest.mark.parametrize(
-    "leak",
+    ("leak", "status"),
     [
-        lambda rows, rng: rows["Claims"] * rng.gamma(2, 500, len(rows)),
-        lambda rows, rng: (rows["Claims"] > 0) & (rng.random(len(rows)) < 0.6),
+        (lambda rows, rng: rows["Claims"] * rng.gamma(2, 500, len(rows)), "flagged"),
+        (lambda rows, rng: (rows["Claims"] > 0) & (rng.random(len(rows)) < 0.6), "unclear"),
     ],
     ids=["amount paid", "flag on some claims"],
 )
-def test_a_leaking_feature(leak):
+def test_a_leaking_feature(leak, status):
     train, test = (t.assign(Paid=leak(t, np.random.default_rng(0))) for t in (TRAIN, TEST))
-    study = review(fitted([*FEATURES, "Paid"], train), train, test, None)
-    assert flagged(study)["leakage"].features == ("Paid",)
+    found = finding(review(fitted([*FEATURES, "Paid"], train), train, test, None), "leakage")
+    assert (found.status, found.features) == (status, ("Paid",))
+
+
+def finding(study, check):
+    return next(found for found in study.findings if found.check == check)
+
+
+def on_noise(model, target, methods="pdp", **options):
+    """Review a function of two normal features and a category of 40 levels."""
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.normal(size=(20_000, 2)), columns=["a", "b"])
+    data["g"] = pd.Categorical(rng.integers(40, size=len(data)))
+    data = data.assign(**target(data, rng))
+    return xk.compare(xk.Problem(model, data, target="y", **options), methods, 20, budget=0), data
+
+
+def test_twin_copies_of_a_skewed_target_leak():
+    def target(data, rng):
+        y = np.exp(1.5 * rng.normal(size=len(data)))
+        return {"y": y, "paid": y, "incurred": 1.2 * y}
+
+    assert set(flagged(on_noise(lambda X: X["paid"], target)[0])["leakage"].features) == {
+        "paid",
+        "incurred",
+    }
+
+
+def test_skill_in_a_quantile_is_over_the_best_constant():
+    study, data = on_noise(
+        lambda X: 1.8 - X["a"] / 2, lambda d, rng: {"y": d["a"] + d["b"]}, loss="quantile:0.9"
+    )
+    expected = metrics.d2_pinball_score(data["y"], 1.8 - data["a"] / 2, alpha=0.9)
+    assert flagged(study)["skill"].value == pytest.approx(expected, rel=1e-3)
+    assert finding(study, "balance").status == "not assessed"
+
+
+@pytest.mark.parametrize("factor", [0, 0.5])
+def test_any_level_that_is_missed_is_named_even_if_nothing_is_expected(factor, tmp_path):
+    study, _ = on_noise(
+        lambda X: np.where(X["g"] == 21, factor, 1.0), lambda d, rng: {"y": rng.poisson(1, len(d))}
+    )
+    assert flagged(study)["segments"].features == ("g",)
+    assert "g, 21" in flagged(study)["segments"].text
+    assert "nan%" not in study.to_html(tmp_path / "page.html").read_text("utf-8")
+
+
+def test_groups_are_not_averaged_with_features_and_every_model_is_judged():
+    methods = [Permutation(groups={"both": ["a", "b"]}), "pdp"]
+    study, data = on_noise(lambda X: X["a"] + X["b"] / 3, lambda d, rng: {"y": d["a"]}, methods)
+    assert finding(study, "importance").text.startswith("Importance is led by a (")
+    models = {s: xk.Problem(lambda X, s=s: s * X["b"], data[:99]) for s in (1, -1)}
+    judged = xk.compare_models(models).judged_by(xk.Criteria(increasing="b"))
+    assert "by -1 it falls" in flagged(judged)["monotonicity"].text
 
 
 def test_a_non_monotone_effect():

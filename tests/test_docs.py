@@ -5,8 +5,11 @@ from pathlib import Path
 
 import pytest
 
+from xaikit.cli.job import Job
+from xaikit.cli.setup import Setup
+
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def examples(page):
@@ -16,10 +19,23 @@ def examples(page):
 @pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    names = {}
+    names = {"__name__": __name__}
     for example in examples(page):
         exec(compile(example, page.name, "exec"), names)
     assert "xk" in names
+
+
+def test_the_manual_shows_the_example_plugin_as_it_is():
+    source = (ROOT / "explainers/example_plugin/xaikit_occlusion.py").read_text("utf-8")
+    assert source.endswith(examples(ROOT / "docs" / "plugins.md")[0])
+
+
+def test_the_set_up_file_in_the_manual_is_valid(tmp_path):
+    text = (ROOT / "docs" / "command-line.md").read_text("utf-8")
+    (tmp_path / "review.toml").write_text(re.search(r"```toml\n(.*?)```", text, re.DOTALL)[1])
+    setup = Setup.of({}, tmp_path / "review.toml")
+    Job(setup, quiet=True)
+    assert setup.data == tmp_path / "train.parquet"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -35,7 +35,15 @@ SAVED = {
     "thousands": TEXT.replace("1200", '"1,200"').replace("1234.25", '"1,234.25"'),
     **{
         f"dates as {spelling}": CLEAN.to_csv(index=False, date_format=spelling)
-        for spelling in ("%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%Y/%m/%d", "%d %b %Y", "%B %d, %Y")
+        for spelling in (
+            "%d/%m/%Y",
+            "%m/%d/%Y",
+            "%d/%m/%y",
+            "%d.%m.%Y",
+            "%Y/%m/%d",
+            "%d %b %Y",
+            "%B %d, %Y",
+        )
     },
 }
 
@@ -48,6 +56,25 @@ def read(tmp_path, content, **options):
 @pytest.mark.parametrize("form", SAVED)
 def test_gives_the_clean_table(tmp_path, form):
     assert_frame_equal(read(tmp_path, SAVED[form]), CLEAN)
+
+
+def test_small_tables_keep_their_header(tmp_path):
+    small = CLEAN[["age", "code"]]
+    assert_frame_equal(read(tmp_path, small.to_csv())[["age", "code"]], small)
+    stray = "a,b,c\n" + "1,2,3\n" * 11 + "4,5,6,why?\n"
+    assert read(tmp_path, stray)["c"].tolist() == [3] * 11 + [6]
+    odd = read(
+        tmp_path, "n,t\n" + "".join(f"{n},2024-03-01 12:00-0{n[0]}:00\n" for n in [*"1234", "5+"])
+    )
+    assert (odd["n"].iloc[-1], odd["t"].dt.hour.tolist()) == ("5+", [13, 14, 15, 16, 17])
+
+
+@pytest.mark.parametrize("dtype", [object, "date32[pyarrow]", "timestamp[us][pyarrow]"])
+def test_dates_are_times_however_they_are_stored(dtype):
+    days = (CLEAN["day"].dt.date if dtype is object else CLEAN["day"]).astype(dtype)
+    problem = xk.Problem(lambda X: X["day"].dt.month, days.to_frame())
+    assert problem.schema["day"].levels is None
+    assert problem.engine.predict(days.to_frame()).tolist() == [1, 2, 12, 3]
 
 
 def test_excel_and_other_encodings(tmp_path):
@@ -66,6 +93,8 @@ def test_excel_and_other_encodings(tmp_path):
             "a,b\n" + "".join(f"{n}.5,1\n" for n in range(9)) + "#DIV/0!,1\n",
             "'a' looks numeric but holds '#DIV/0!'",
         ),
+        ("a;b\n1.234;1\n980;2\n", "'1.234', where the point could mark"),
+        ("a,b,c,d,e\n" + "0,1,2,3,4,5\n" * 3, "names may be shifted"),
         ("\n", "no rows"),
     ],
 )

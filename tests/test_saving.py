@@ -160,6 +160,7 @@ def test_only_features_and_the_label_leave_the_process(tmp_path, label):
     )
     study = xk.compare(problem, ["pdp", "lime", "break_down", Rules(2), MID(None)], 6)
     assert study["pdp"].attributions.values.index[0].startswith("NUMBER")
+    assert study.challenge.explanation.context.rows.empty
     saved = members(study.save(tmp_path / "s"))["study.json"].decode()
     for text in (saved, study.to_json(), study.to_html(tmp_path / "p").read_text("utf-8")):
         found = {word for word in ("HOLDER", "NUMBER", "PRIVATE") if word in text}

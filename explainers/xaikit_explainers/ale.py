@@ -132,10 +132,10 @@ def _by_likeness(place: xk.Ints, others: xk.Floats, weights: xk.Floats) -> xk.In
         np.unique(place, return_index=True)[1], np.arange(0, len(place), len(place) // 20_000 + 1)
     )
     level, shares = place[some], weights[some] / weights[some].sum()
-    means = np.column_stack(
+    sums = np.column_stack(
         [np.bincount(level, shares * _ranks(values, shares)) for values in others[:, some]]
     )
-    means = means / np.bincount(level, shares)[:, None]
+    means = sums / np.bincount(level, shares)[:, None]
     centred = means - np.average(means, axis=0, weights=totals)
     return np.argsort(centred @ np.linalg.svd(centred, full_matrices=False)[2][0], kind="stable")
 

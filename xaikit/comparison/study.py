@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
 from xaikit.aliases import Name
@@ -140,6 +141,15 @@ class Comparison(Result):
     def importances(self) -> pd.DataFrame:
         """Features by methods: each feature's share of the method's total importance."""
         return tables.importance_shares(self.having("importances"))
+
+    @cached_property
+    def feature_shares(self) -> pd.DataFrame:
+        """`importances`, less the methods that group features, unless all do."""
+        table = self.importances
+        is_group = ~table.index.isin(self.context.rows.columns)
+        ungrouped = table.loc[~is_group, table[is_group].isna().all()]
+        shares = table if ungrouped.empty else ungrouped
+        return shares.iloc[np.argsort(-shares.mean(axis=1).to_numpy(), kind="stable")]
 
     @cached_property
     def rank_agreement(self) -> pd.DataFrame:

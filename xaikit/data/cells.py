@@ -11,7 +11,7 @@ _MISSING = {"na", "n/a", "#n/a", "nan", "null"}  # but among labels they are lab
 _TRUTHS = {"true": True, "false": False}
 _GROUPING = {".": "[, '\u00a0\u202f]", ",": "[. '\u00a0\u202f]"}  # by the decimal mark
 _DATE = (
-    r"(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}"
+    r"(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d"
     r"|\d\d?[- ][A-Za-z]{3,9}[- ]\d{4}|[A-Za-z]{3,9} \d\d?, \d{4})([ T]\d\d?:.*)?"
 )
 
@@ -23,8 +23,11 @@ def _number(point: str) -> str:
     return rf"[-+−]?(?:(?:0|[1-9]\d*|{grouped})(?:{fraction})?|{fraction}|[Ii]nf)(?:[eE][-+]?\d+)?"
 
 
-def typed_columns(table: pd.DataFrame) -> pd.DataFrame:
-    """Return a table of text with its numbers, dates and truth values converted."""
+def typed_columns(table: pd.DataFrame, may_group_by_points: bool = False) -> pd.DataFrame:
+    """Return a table of text with its numbers, dates and truth values converted.
+
+    Unless it `may_group_by_points`, as a file with semicolons may, 1.234 alone is a fraction.
+    """
     coded = [pd.factorize(column) for _, column in table.items()]
     distinct = [pd.Series(values, dtype="str") for _, values in coded]
     known = [values[~values.str.lower().isin(_MISSING)] for values in distinct]
@@ -33,22 +36,31 @@ def typed_columns(table: pd.DataFrame) -> pd.DataFrame:
     ]
     # 1,234 could be either, so it follows the columns that can only be read one way.
     shown = {fitting[0] for fitting in marks if len(fitting) == 1}
-    columns = []
+    columns, doubtful = [], "[.,]" if may_group_by_points else ","
     for name, (codes, _), texts, values, fitting in zip(
         map(str, table), coded, distinct, known, marks, strict=True
     ):
-        typed = _numbers(name, values, fitting, shown) if fitting else _others(name, values)
+        typed = (
+            _numbers(name, values, fitting, shown, doubtful) if fitting else _others(name, values)
+        )
         cells = texts if typed is None else typed.reindex(texts.index)
         columns.append(cells.reindex(codes).reset_index(drop=True))
     return pd.DataFrame(dict(enumerate(columns))).set_axis(table.columns, axis=1)
 
 
-def _numbers(name: str, values: pd.Series, fitting: list[str], shown: set[str]) -> pd.Series:
+def _numbers(
+    name: str, values: pd.Series, fitting: list[str], shown: set[str], doubtful: str
+) -> pd.Series:
     point = fitting[0] if len(fitting) == 1 else next(iter(shown)) if len(shown) == 1 else "."
-    if len(fitting) == 2 and len(shown) != 1 and (unclear := values[values.str.contains(",")]).size:
+    if (
+        len(fitting) == 2
+        and len(shown) != 1
+        and (unclear := values[values.str.contains(doubtful)]).size
+    ):
+        mark = "comma" if "," in unclear.iloc[0] else "point"
         raise InputError(
-            f"column {name!r} holds {unclear.iloc[0]!r}, where the comma could mark decimals or "
-            "thousands; write it with a decimal point and no grouping."
+            f"column {name!r} holds {unclear.iloc[0]!r}, where the {mark} could mark decimals or "
+            "thousands; save it with commas between cells, decimal points and no grouping."
         )
     plain = values.str.replace(_GROUPING[point], "", regex=True)
     plain = plain.str.replace(",", ".").str.replace("−", "-")
@@ -70,7 +82,7 @@ def _others(name: str, values: pd.Series) -> pd.Series | None:
     is_amount = values.str.fullmatch(r"[-+−(]?[$€£]? ?\d+[.,]?\d*(?: ?[%$€£]| [A-Za-z]+|\)|-)") & (
         len(values) > 20
     )
-    is_code = values.str.fullmatch(r"0\d+")
+    is_code = values.str.fullmatch(r"0\d+|\d+\+")  # or the last of 1, 2, 3, 4+
     if (is_plain | is_amount).mean() >= 0.8 and len(values) >= 5 and not is_code.any():
         odd = values[~is_plain] if not is_plain.all() else values[values.str.contains(",")]
         raise InputError(
@@ -83,7 +95,9 @@ def _others(name: str, values: pd.Series) -> pd.Series | None:
 def _dates(name: str, values: pd.Series) -> pd.Series:
     if not values.str.match(r"\d\d?[-/.]\d").all():
         return pd.to_datetime(
-            values, format="mixed", utc=bool(values.str.contains(r"(?:Z|\+\d\d:?\d\d)$").any())
+            values,
+            format="mixed",
+            utc=bool(values.str.contains(r":[\d.]+ ?(?:Z|[-+]\d\d:?\d\d)$").any()),
         )
     parts = values.str.extract(r"(\d+)([-/.])(\d+)")
     day_first = (parts[0].astype(int) > 12).any() or (parts[1] == ".").all()

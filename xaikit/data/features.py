@@ -23,7 +23,7 @@ class Feature:
     ----------
     name : hashable
     dtype : dtype
-        What the model is given. Nullable and Arrow numbers are given as NumPy's.
+        What the model is given. Nullable and Arrow numbers, and all times, are given as NumPy's.
     levels : pandas.Index or None
         The labels of a categorical, text or boolean feature; None for numbers and times.
     missing : object

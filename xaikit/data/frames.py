@@ -43,12 +43,34 @@ def as_frame(table: Any, what: str, names: Sequence[Name] | None = None) -> pd.D
         )
     if len(frame) == 0:
         raise InputError(f"There are no rows in {what}; give at least one.")
+    for name, dtype in frame.dtypes.items():
+        if (dtype == np.dtype(object) or isinstance(dtype, pd.ArrowDtype)) and _holds_times(
+            frame[name]
+        ):
+            frame = frame.copy(deep=False)
+            frame[name] = _as_times(frame[name])
     return frame
+
+
+def _holds_times(column: pd.Series) -> bool:
+    if isinstance(column.dtype, pd.ArrowDtype):
+        return column.dtype.kind in "Mm"
+    return (
+        pd.api.types.infer_dtype(column.head(100)) in ("date", "empty")
+        and pd.api.types.infer_dtype(column) == "date"
+    )
+
+
+def _as_times(column: pd.Series) -> Any:
+    """Return Arrow's times, or Python's dates, as NumPy's: they are quantities, not labels."""
+    import pyarrow
+
+    return pyarrow.array(column, from_pandas=True).to_pandas(date_as_object=False).array
 
 
 def require_columns(frame: pd.DataFrame, names: Iterable[Name], role: str, what: str) -> None:
     """Raise `InputError` unless the frame has every one of these columns."""
-    absent = [name for name in names if name not in frame.columns]
+    absent = [name for name in dict.fromkeys(names) if name not in frame.columns]
     if absent:
         raise InputError(
             f"The {role} column {listing(absent[:1])} is not in {what}"
@@ -64,7 +86,7 @@ def select(frame: pd.DataFrame, names: list[Name]) -> pd.DataFrame:
 
 def is_time(dtype: Any) -> bool:
     """Tell whether a dtype holds dates or durations."""
-    return dtype.kind in "Mm" and not isinstance(dtype, pd.ArrowDtype)
+    return dtype.kind in "Mm"
 
 
 def as_numbers(column: pd.Series) -> Floats:

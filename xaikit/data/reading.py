@@ -4,6 +4,7 @@ import tempfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from xaikit.aliases import Name
@@ -18,8 +19,10 @@ def read_table(path: Path, encoding: str = "utf-8-sig") -> pd.DataFrame:
     readers: dict[str, Callable[[], pd.DataFrame]] = {
         ".parquet": lambda: pd.read_parquet(path),
         ".feather": lambda: pd.read_feather(path),
-        **dict.fromkeys([".csv", ".tsv"], lambda: _table_in(_text_cells(path, encoding))),
-        **dict.fromkeys([".xlsx", ".xlsm", ".xls", ".ods"], lambda: _table_in(_sheet_cells(path))),
+        **dict.fromkeys([".csv", ".tsv"], lambda: _text_table(path, encoding)),
+        **dict.fromkeys(
+            [".xlsx", ".xlsm", ".xls", ".ods"], lambda: typed_columns(_table_in(_sheet_cells(path)))
+        ),
     }
     if not path.exists():
         raise InputError(f"There is no data file at {str(path)!r}; check the path.")
@@ -60,7 +63,7 @@ def with_names(frame: pd.DataFrame, names: Iterable[Name]) -> pd.DataFrame:
     return frame.rename(columns=alike)
 
 
-def _text_cells(path: Path, encoding: str) -> pd.DataFrame:
+def _text_table(path: Path, encoding: str) -> pd.DataFrame:
     import duckdb
     import pyarrow
 
@@ -74,8 +77,9 @@ def _text_cells(path: Path, encoding: str) -> pd.DataFrame:
         options = "header = false, all_varchar = true, null_padding = true, comment = ''"
         options += ", parallel = false"  # which line breaks inside quotes need
         cells = pyarrow.table(database.sql(f"FROM read_csv(?, {options})", params=[str(copy)]))
-    frame: pd.DataFrame = cells.to_pandas()
-    return frame
+        sniffed = database.sql(f"SELECT Delimiter FROM sniff_csv(?, {options})", params=[str(copy)])
+        has_semicolons = sniffed.fetchall() == [(";",)]
+    return typed_columns(_table_in(cells.to_pandas()), may_group_by_points=has_semicolons)
 
 
 def _sheet_cells(path: Path) -> pd.DataFrame:
@@ -89,11 +93,25 @@ def _sheet_cells(path: Path) -> pd.DataFrame:
 def _table_in(cells: pd.DataFrame) -> pd.DataFrame:
     """Find the table in a grid of text: below any title, and without empty rows."""
     cells = cells.apply(lambda column: column.str.strip())
-    cells = cells.mask(cells == "").dropna(how="all")
-    filled = cells.head(_ROWS_SEARCHED).notna().sum(axis=1).to_numpy()
-    # A title fills a cell or two; the names fill about as many as any row does.
-    header = int((filled >= max(0.8 * filled.max(), min(filled.max(), 2))).argmax())
+    cells = cells.mask(cells == "").dropna(how="all").dropna(how="all", axis=1)
+    flags = cells.head(_ROWS_SEARCHED).notna().to_numpy()
+    # A title fills a cell or two; the names fill about as many as the fuller rows do, though a
+    # first column of row numbers may have none.
+    usual = np.quantile(flags.sum(axis=1), 0.9, method="lower")
+    filled = flags[:, 1:].sum(axis=1) + 1
+    header = int((filled >= max(0.8 * usual, min(usual, 2))).argmax())
     names, body = cells.iloc[header], cells.iloc[header + 1 :].reset_index(drop=True)
+    if (
+        pd.notna(names.iloc[0])
+        and pd.isna(names.iloc[-1])
+        and len(body)
+        and body.iloc[:, -1].notna().mean() > 0.5
+    ):
+        raise InputError(
+            "the rows have more cells than there are names, so the names may be shifted; name "
+            "every column."
+        )
     kept = (names.notna() | body.notna().any()).to_numpy()
     labels = [f"Unnamed: {at}" if pd.isna(name) else name for at, name in enumerate(names)]
-    return typed_columns(body.set_axis(labels, axis=1).loc[:, kept])
+    table: pd.DataFrame = body.set_axis(labels, axis=1).loc[:, kept]
+    return table

@@ -20,6 +20,7 @@ class Segments:
 
     feature: Feature
     points: Floats
+    is_whole: bool = False  # whether it only takes whole numbers
 
     @classmethod
     def of(cls, feature: Feature, grid: pd.DataFrame) -> "Segments":
@@ -29,7 +30,8 @@ class Segments:
         if feature.levels is not None or len(known) == 0:
             return cls(feature, values[np.sort(np.argsort(-weights, kind="stable")[:_MOST_LEVELS])])
         places = np.searchsorted(np.cumsum(weights) / weights.sum(), _SHARES)
-        return cls(feature, values[np.unique(places[places < len(values) - 1])])
+        is_whole = feature.dtype.kind in "iuf" and not (values % 1).any()
+        return cls(feature, values[np.unique(places[places < len(values) - 1])], is_whole)
 
     def __len__(self) -> int:
         return len(self.points) + 2
@@ -52,7 +54,7 @@ class Segments:
         if self.feature.levels is not None or values.empty:
             return [*map(str, values), "other", "missing"]
         ends = _briefly(values)
-        starts = _briefly(values + 1) if values.dtype.kind in "iu" else ends
+        starts = _briefly(values + 1) if self.is_whole else ends
         middle = [
             high if low == high else f"{low} to {high}"
             for low, high in zip(starts, ends[1:], strict=False)

@@ -43,7 +43,7 @@ def context_of(problem: Problem, rows: Sample) -> Context:
         labelled=tuple(name for name, f in problem.schema.items() if f.levels is not None),
         link=problem.link.name,
         responses=_tabulate_link(problem),
-        labels=rows.labels,
+        labels=None if rows.labels is None else rows.labels.astype(object).map(str),
     )
 
 

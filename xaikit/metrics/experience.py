@@ -110,7 +110,8 @@ class Experience:
         error, size = np.sqrt(np.max(variances, axis=0)), expected
         if not self.is_ratio:
             size = exposure * np.abs(self.actual).sum() / self.exposure.sum()
-        size = np.where(size > 0, size, np.nan)
+        with np.errstate(all="ignore"):  # infinite where none was expected, and some came
+            gap, stderr = (actual - expected) / size, error / size
         return pd.DataFrame(
             {
                 "rows": np.bincount(places, minlength=count),
@@ -118,8 +119,8 @@ class Experience:
                 "actual": actual + 0 * self.actual[0],  # NaN without a target, even if empty
                 "expected": expected,
                 "actual_stderr": error,
-                "gap": (actual - expected) / size,
-                "stderr": error / size,
+                "gap": gap,
+                "stderr": stderr,
             }
         )
 

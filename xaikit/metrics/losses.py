@@ -47,6 +47,12 @@ class Loss:
         with np.errstate(all="ignore"):
             return self._estimate(target, predictions, weights)
 
+    @property
+    def quantile(self) -> float | None:
+        """The quantile of the target that minimises it, if a quantile does."""
+        kind, _, level = self.name.partition(":")
+        return float(level) if kind == "quantile" else 0.5 if kind == "absolute_error" else None
+
     def check_target(self, target: Floats) -> None:
         """Raise `InputError` if the loss is not defined for this target."""
         if not np.all(self._accepts(target)):

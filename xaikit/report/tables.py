@@ -32,7 +32,7 @@ class FeatureView:
 
 def features(study: Comparison) -> list[FeatureView]:
     """Return the features that have effects or bands, the most important first."""
-    assessment, shares = study.assessment, study.importances.mean(axis=1).to_dict()
+    assessment, shares = study.assessment, study.feature_shares.mean(axis=1).to_dict()
     has_bands = assessment is not None and not assessment.performance.empty
     names = [name for name in study.context.grids if has_bands or name in study.effects]
     views = []

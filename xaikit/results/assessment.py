@@ -27,7 +27,8 @@ class Assessment(Result):
     features : pandas.DataFrame
         Each one's ``levels``, or ``lowest`` and ``highest`` value; the share of exposure that is
         ``missing``; the test rows' share that is ``missing_test``, ``unseen`` in training or
-        ``outside`` its range; and the skill that the feature has ``alone``.
+        ``outside`` its range; and the share of the variance of the target's ranks that it explains
+        ``alone``.
     performance : pandas.DataFrame
         By split: the ``loss``, the ``skill`` (the share of a constant's loss that the model
         removes), the ``balance`` and the ``gini``, with standard errors. Empty without a target.
@@ -44,7 +45,7 @@ class Assessment(Result):
         Whether gaps are A/E − 1. If anything is negative, they are A − E over the target's mean
         size.
     predicts_mean : bool
-        False for a model of the median or another quantile, which need not balance.
+        False for a model of a quantile, or a score that only ranks, which need not balance.
     notes : tuple of str
     """
 
@@ -89,7 +90,7 @@ class Challenge(Result):
     double_lift : pandas.DataFrame
         Tenths of the exposure by the change, with what the ``challenger`` expected.
     explanation : Explanation or None
-        An additive surrogate of the change.
+        An additive surrogate of the change, without any row of its own.
     notes : tuple of str
     """
 

@@ -91,7 +91,7 @@ class Context(Result):
     responses : pandas.Series
         The response at many values of η, which stands in for a link of the user's own.
     labels : pandas.Index or None
-        What the problem's label calls the explained rows.
+        What the problem's label calls the explained rows, as text.
     """
 
     name: str

@@ -10,12 +10,13 @@ from xaikit.compiled import in_parallel
 from xaikit.data.features import Feature
 from xaikit.data.sample import Sample, digest_of
 from xaikit.data.segments import Segments
+from xaikit.metrics.experience import Ranking
+from xaikit.metrics.fidelity import uninterpreted
 from xaikit.problem.problem import Problem
 from xaikit.results.assessment import Assessment
 from xaikit.validation.performance import Scored
 
 OTHER, MISSING = "(other)", "(missing)"
-_ROWS_FOR_SKILL_ALONE = 50_000
 
 
 def assess(problem: Problem) -> Assessment:
@@ -24,11 +25,14 @@ def assess(problem: Problem) -> Assessment:
     labelled = splits if problem.scoring.target is not None else {}
     profiler = _Profiler(problem, list(splits.values()))
     features, bands, cells = zip(*in_parallel(profiler, problem.schema.values()), strict=True)
-    notes = profiler.notes()
+    notes = []
     for what, scored in labelled.items():
         if clipped := problem.loss.clipped_rows(scored.response):
             notes.append(f"Log loss clips {clipped:,} predictions of 0 or 1 in {what}.")
     last = list(splits.values())[-1].experience
+    is_score = (
+        problem.loss.name == "auc" and not 0 <= last.predicted.min() <= last.predicted.max() <= 1
+    )
     curves = {
         what: scored.experience.ranking.lorenz(scored.experience.actual)
         for what, scored in labelled.items()
@@ -45,7 +49,7 @@ def assess(problem: Problem) -> Assessment:
         bands=dict(zip(problem.features, bands, strict=True)),
         cells=dict(zip(problem.features, cells, strict=True)),
         is_ratio=last.is_ratio,
-        predicts_mean=not problem.loss.name.startswith(("quantile", "absolute_error")),
+        predicts_mean=problem.loss.quantile is None and not is_score,
         notes=tuple(notes),
     )
 
@@ -68,20 +72,12 @@ class _Profiler:
     """Makes one feature's summary, bands and cells, from the first split and the last."""
 
     def __init__(self, problem: Problem, splits: list[Scored]) -> None:
-        self._problem, self._train, self._last = problem, splits[0], splits[-1]
+        self._train, self._last = splits[0], splits[-1]
         self._grids = {name: problem.grid(name) for name in problem.features}
-        self._has_target = self._train.rows.target is not None
-        self._tried = np.sort(
-            problem.rng("alone").permutation(len(self._train.rows))[:_ROWS_FOR_SKILL_ALONE]
-        )
-        if self._has_target:
-            self._null = self._train.loss_of(self._train.mean, self._tried).mean or np.nan
-
-    def notes(self) -> list[str]:
-        tried, whole = len(self._tried), len(self._train.rows)
-        if not self._has_target or tried == whole:
-            return []
-        return [f"Each feature's skill alone is scored on {tried:,} of {whole:,} rows."]
+        self._ranks = None
+        if (experience := self._train.experience).observed.max() > experience.observed.min():
+            tied = experience.observed.astype(np.float32)  # as 2 claims in a year, and 1 in half
+            self._ranks = Ranking(tied.astype(np.float64), experience.exposure).below - 0.5
 
     def __call__(self, feature: Feature) -> tuple[dict[str, Any], pd.DataFrame, pd.DataFrame]:
         grid = self._grids[feature.name]
@@ -102,7 +98,7 @@ class _Profiler:
 
         summary = self._summary(feature, values[self._train], values[self._last])
         groups = places[self._train] if feature.levels is not None else band_of[places[self._train]]
-        summary["alone"] = self._skill_alone(groups) if self._has_target else np.nan
+        summary["alone"] = self._explained_alone(groups)
         return summary, by_band[by_band["rows"] > 0], by_cell[is_used]
 
     def _summary(self, feature: Feature, train: Floats, test: Floats) -> dict[str, Any]:
@@ -125,13 +121,16 @@ class _Profiler:
         summary["missing"] = share(self._train, gaps)
         return summary | {k: share(self._last, f) if has_test else np.nan for k, f in flags.items()}
 
-    def _skill_alone(self, groups: Ints) -> float:
-        """Predict each training row by the others in its group, and half a row of the mean."""
-        experience, tried = self._train.experience, self._tried
-        actual, exposure = (
-            np.bincount(groups, amounts)[groups[tried]] - amounts[tried]
-            for amounts in (experience.actual, experience.exposure)
+    def _explained_alone(self, groups: Ints) -> float:
+        """Return the R² of the target's ranks, each predicted by the other rows in its group.
+
+        Ranks, so that a copy of a skewed target scores near 1. Half a row of the mean joins each
+        group.
+        """
+        if self._ranks is None:
+            return np.nan
+        exposure = self._train.experience.exposure
+        sums, sizes = (
+            np.bincount(groups, a)[groups] - a for a in (exposure * self._ranks, exposure)
         )
-        pull = experience.exposure.mean() / 2
-        rates = (actual + pull * self._train.mean) / (exposure + pull)
-        return 1 - self._train.loss_of(rates, tried).mean / self._null
+        return 1 - uninterpreted(self._ranks, sums / (sizes + exposure.mean() / 2), exposure)

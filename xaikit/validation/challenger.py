@@ -1,5 +1,7 @@
 """Setting a challenger against the model."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -89,4 +91,8 @@ def _explain(
         samples[what] = Sample(X, ours.rows.weights, stored=gap)
     name = f"The challenger {'over' if is_ratio else 'less'} the model"
     difference = of_gap(problem, samples, None, is_ratio, name).holding_out()
-    return explain(difference, plugins.load_explainer("mid"), rows=200)
+    result = explain(difference, plugins.load_explainer("mid"))
+    # Its importances are of rows that the user has not chosen to show.
+    context = result.require("context")
+    context = replace(context, rows=context.rows.head(0), prediction=None, response=None)
+    return replace(result, attributions=None, context=context)

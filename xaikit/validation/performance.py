@@ -54,15 +54,21 @@ class Scored:
         assert self.rows.target is not None
         return self._loss(self.rows.target, self.response, self.rows.weights)
 
-    def loss_of(self, rates: Floats | float, positions: np.ndarray | slice) -> Estimate:
-        """Return the loss in some rows of other predictions, given per unit of exposure."""
+    def _loss_of_constant(self) -> Estimate:
+        """Return the loss of the best constant: the mean, or the loss's own quantile."""
         assert self.rows.target is not None
-        units = np.broadcast_to(self._units, len(self.rows))[positions]
-        return self._loss(self.rows.target[positions], rates * units, self.rows.weights[positions])
+        constant, rows = self.mean, self.experience
+        if (level := self._loss.quantile) is not None:
+            constant = np.quantile(
+                rows.observed, level, weights=rows.exposure, method="inverted_cdf"
+            )
+        return self._loss(
+            self.rows.target, np.full(len(self.rows), constant) * self._units, self.rows.weights
+        )
 
     def performance(self) -> dict[str, float]:
         """Return the loss, the skill, the balance and the Gini index, with standard errors."""
-        loss, null = self.loss, self.loss_of(self.mean, slice(None))
+        loss, null = self.loss, self._loss_of_constant()
         with np.errstate(all="ignore"):  # a prediction outside the loss's domain makes it infinite
             kept = loss.mean / (null.mean or np.nan)
             influence = Estimate((loss.values - kept * null.values) / null.mean, loss.weights)

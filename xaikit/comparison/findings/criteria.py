@@ -36,8 +36,8 @@ class Criteria:
         The largest share of its skill on training rows that the model may lose on test rows; or a
         third of that, in points of skill.
     leakage : float
-        The most skill that a feature in use may have alone; or a third of that, if it has ten times
-        that of any other.
+        The most of the variance of the target's ranks that a feature in use may explain alone. Over
+        a third of that is unclear, if it is ten times what the weaker features explain.
     monotonicity : float
         The largest move against an expected direction, as a share of the effect's range.
     unseen : float
@@ -110,7 +110,7 @@ class Finding:
     check : str
         What it is about. The checks with thresholds are named as in `Criteria`.
     status : {"flagged", "unclear", "note", "passed", "not assessed"}
-        *Unclear* is beyond the threshold, but within sampling error.
+        *Unclear* is beyond the threshold, but may well be chance or harmless.
     text : str
     value, threshold : float or None
     features : tuple of names

@@ -38,7 +38,7 @@ def explanation_findings(study: "Comparison") -> list[Finding]:
     ]
     pair = None if study.evidence is None else furthest_pair(study.agreement, study.suspects)
     notes = [
-        ("importance", _leading_features(study.importances)),
+        ("importance", _leading_features(study.feature_shares)),
         ("interaction", _strongest_pair(study)),
         ("agreement", _exactly_alike(study.agreement)),
         ("agreement", _closest_and_furthest(study.agreement)),
@@ -64,9 +64,8 @@ def _fidelity(study: "Comparison") -> Finding:
     table, threshold = study.fidelity, study.criteria.fidelity
     scores = table["r2"].dropna() if "r2" in table else pd.Series()
     if scores.empty:
-        return Finding(
-            "fidelity", NOT_ASSESSED, "Fidelity is not assessed: no surrogate has a held-out R²."
-        )
+        why = "no surrogate ran" if table.empty else "no held-out predictions vary"
+        return Finding("fidelity", NOT_ASSESSED, f"Fidelity is not assessed: {why}.")
     explained = joined(f"{percent(r2)} for {name}" for name, r2 in scores.items())
     text = f"On held-out rows, R² against the model's own predictions is {explained}."
     if len(poor := scores[scores < threshold]):

@@ -17,7 +17,7 @@ def findings(study: "Comparison") -> list[Finding]:
     found = []
     if study.assessment is not None:
         found += ModelChecks(
-            study.assessment, study.criteria, study.importances.mean(axis=1)
+            study.assessment, study.criteria, study.feature_shares.mean(axis=1)
         ).findings()
     found.append(monotonicity(study))
     if study.challenge is not None:

@@ -12,6 +12,7 @@ from xaikit.comparison.findings.criteria import (
     NOT_ASSESSED,
     NOTE,
     PASSED,
+    UNCLEAR,
     Criteria,
     Finding,
     joined,
@@ -23,7 +24,7 @@ from xaikit.results.assessment import Assessment
 _ROWS = {"train": "the training rows", "test": "the test rows", "data": "the data"}
 _CHANCE = " That is within sampling error."
 _LEAST_BAND, _LEAST_USE = 0.01, 0.05
-_STANDS_OUT = 10  # times the skill of the next feature
+_STANDS_OUT = 10  # times what a weak feature explains
 THIN_ROWS, _THIN_RANGE = 30, 0.1
 
 
@@ -43,7 +44,7 @@ class ModelChecks:
             if self.assessment.performance.empty:
                 found.append(_not_assessed(check, "there is no target"))
             elif check in of_mean and not self.assessment.predicts_mean:
-                found.append(_not_assessed(check, "the model predicts a quantile, not a mean"))
+                found.append(_not_assessed(check, "the model does not predict a mean"))
             else:
                 found.append(check())
         return [*found, self.unseen(), *self.thin_data()]
@@ -85,8 +86,9 @@ class ModelChecks:
             f"{percent(abs(gap))} too {'high' if gap > 0 else 'low'} on {_ROWS[str(split)]}"
             for split, gap in table["balance"][::-1].items()
         )
+        of = "" if self.assessment.is_ratio else ", in shares of the target's mean size"
         opening = "The model is out of balance: its" if is_flagged else "The"
-        text = f"{opening} predictions' total is {by_split}."
+        text = f"{opening} predictions' total is {by_split}{of}."
         return self._judged("balance", sizes.max(), text, is_flagged)
 
     def calibration(self) -> Finding:
@@ -109,7 +111,11 @@ class ModelChecks:
 
     def segments(self) -> Finding:
         """Check actual against expected in the bands of each feature."""
-        bands, total = self.assessment.bands, self.assessment.data["exposure"].iloc[-1]
+        bands, total = dict(self.assessment.bands), self.assessment.data["exposure"].iloc[-1]
+        for name in (
+            self.assessment.features["levels"].dropna().index
+        ):  # every level, not the largest
+            bands[name] = self.assessment.cells[name].set_index("value")
         table = pd.concat(bands.values(), keys=range(len(bands)))
         misses = self._clear_misses(table[table["exposure"] >= _LEAST_BAND * total])
         if misses.empty:
@@ -132,18 +138,24 @@ class ModelChecks:
 
     @property
     def _overall_gap(self) -> float:
-        tenths = self.assessment.calibration[self.assessment.split].dropna()
-        sizes = tenths["expected" if self.assessment.is_ratio else "exposure"]
-        return float(tenths["gap"] @ sizes / (sizes.sum() or np.nan))
+        if not self.assessment.is_ratio:
+            return -float(self.assessment.performance["balance"].iloc[-1])
+        totals = self.assessment.data.iloc[-1]
+        return float(totals["observed"] / totals["predicted"] - 1)
 
     def _clear_misses(self, table: pd.DataFrame) -> pd.DataFrame:
-        """Return the groups that are further from the overall gap than chance, the worst first."""
-        table = table.assign(size=(table["gap"] - self._overall_gap).abs())
-        is_clear = table["size"] > self.criteria.errors_for(len(table)) * table["stderr"] + 1e-9
+        """Return the groups that miss by more than chance and the overall gap, the worst first."""
+        excused = sorted([0.0, self._overall_gap])
+        table = table.assign(size=(table["gap"] - table["gap"].clip(*excused)).abs())
+        errors = (table["size"] - 1e-9) / table["stderr"]
+        errors = errors.where(table["gap"] < np.inf, table["actual"] / table["actual_stderr"])
+        is_clear = errors > self.criteria.errors_for(len(table))
         return table[is_clear].sort_values("size", ascending=False, kind="stable")
 
     def _in_words(self, group: pd.Series) -> str:
         gap, error = group["gap"], group["stderr"]
+        if gap == np.inf:
+            return f"nothing is expected, but the actual total is {value_text(group['actual'])}"
         if self.assessment.is_ratio:
             return (
                 f"actual is {1 + gap:.2f} ± {error:.2f} times expected, against "
@@ -160,44 +172,44 @@ class ModelChecks:
         train, test = table["skill"].where(np.isfinite(table["loss"]), -np.inf)
         if not train > 0 or np.isnan(test):
             return _not_assessed(self.overfitting, "the model shows no skill to lose")
-        lost = 1 - test / train
-        is_beyond = lost > threshold or train - test > threshold / 3
+        lost, unit = 1 - test / train, "of its skill"
+        if lost <= threshold < 3 * (train - test):
+            lost, unit, threshold = train - test, "of a constant's loss", threshold / 3
         is_clear = not train - test <= self.criteria.errors_for() * np.hypot(*table["skill_stderr"])
         text = (
-            f"{'The model is overfitted: it' if is_beyond and is_clear else 'The model'} removes "
-            f"{percent(train)} of a constant's loss on the training rows, and "
+            f"{'The model is overfitted: it' if lost > threshold and is_clear else 'The model'} "
+            f"removes {percent(train)} of a constant's loss on the training rows, and "
             f"{percent(test) if test > 0 else 'none'} on the test rows"
         )
-        text += f", so it loses {lost:.0%} of its skill." if 0.005 < lost < 1 else "."
-        text += _CHANCE * bool(is_beyond and not is_clear)
-        return Finding("overfitting", status_of(is_beyond, is_clear), text, lost, threshold)
+        text += f": a gap of {lost:.0%} {unit}." if 0.005 < lost < 1 else "."
+        text += _CHANCE * bool(lost > threshold and not is_clear)
+        return Finding("overfitting", status_of(lost > threshold, is_clear), text, lost, threshold)
 
     def leakage(self) -> Finding:
-        """Check that no feature in use all but gives the target away."""
-        alone = self.assessment.features["alone"].dropna().sort_values(ascending=False)
-        if alone.empty:
-            return _not_assessed(self.leakage, "the target does not vary")
-        threshold = self.criteria.leakage
-        stands_out = alone >= _STANDS_OUT * (alone.iloc[1] if len(alone) > 1 else np.inf)
-        is_used = np.array([not self.importance.get(name, 1) < _LEAST_USE for name in alone.index])
-        suspects = alone[((alone > threshold) | (stands_out & (alone > threshold / 3))) & is_used]
-        if suspects.empty:
-            best = int(is_used.argmax())
-            name, skill = alone.index[best], max(alone.iloc[best], 0)
-            text = (
-                f"No feature in use gives the target away: the best alone, {name}, removes "
-                f"{percent(skill)} of a constant's loss."
-            )
-            return Finding("leakage", PASSED, text, skill, threshold, (name,))
-        names, skill = tuple(suspects.index), suspects.iloc[0]
-        text = (
-            f"{joined(names)} may leak the target: {names[0]} alone removes {percent(skill)} of a "
-            "constant's loss"
+        """Check that no feature in use all but gives the target away, or dwarfs all others."""
+        alone = (
+            self.assessment.features["alone"].dropna().clip(lower=0).sort_values(ascending=False)
         )
-        if len(others := alone.drop(suspects.index)):
-            text += f", against {percent(max(others.iloc[0], 0))} for the best of the rest"
-        text += ". Check that the values are known when a prediction is made."
-        return Finding("leakage", FLAGGED, text, skill, threshold, names)
+        if alone.empty or self.assessment.data["rows"].iloc[0] < THIN_ROWS:
+            return _not_assessed(self.leakage, "the target does not vary, or the rows are too few")
+        used = alone[[not self.importance.get(name, 1) < _LEAST_USE for name in alone.index]]
+        used = alone if used.empty else used
+        threshold, name, share = self.criteria.leakage, used.index[0], used.iloc[0]
+        fact = f"{name} alone explains {percent(share)} of the variance of the target's ranks"
+        advice = "Check that the values are known when a prediction is made."
+        weak = alone[alone <= threshold / 3]
+        if share > threshold:
+            names = tuple(alone.index[alone > threshold])
+            text = f"{joined(names)} may leak the target: {fact}. {advice}"
+            return Finding("leakage", FLAGGED, text, share, threshold, names)
+        if share > threshold / 3 and share >= _STANDS_OUT * weak.max():
+            text = (
+                f"{name} is the one real driver, or leaks the target: {fact}, against "
+                f"{percent(weak.max())} for {weak.index[0]}. {advice}"
+            )
+            return Finding("leakage", UNCLEAR, text, share, threshold / 3, (name,))
+        text = f"No feature in use gives the target away: at most, {fact}."
+        return Finding("leakage", PASSED, text, share, threshold, (name,))
 
     def unseen(self) -> Finding:
         """Check that the test rows have no levels, or missing values, that training lacks."""

@@ -1,0 +1,60 @@
+site_name: xaikit
+site_description: Run many explanation methods on one tabular model, and compare them.
+use_directory_urls: false # so that the built manual opens from disk
+
+theme:
+  name: readthedocs
+  highlightjs: false # it would be fetched from elsewhere
+extra_css: [manual.css]
+
+nav:
+  - A first review: index.md
+  - Guides:
+      - The review: review.md
+      - Comparing methods: comparing.md
+      - Trust and disagreement: trust.md
+      - White boxes: white-boxes.md
+      - Writing a plugin: plugins.md
+      - From shap, midr and DALEX: migrating.md
+  - Reference:
+      - Methods: methods.md
+      - Models: models.md
+      - Command line: command-line.md
+      - Saved studies: saved-format.md
+      - Limits: limits.md
+      - Performance: performance.md
+      - Architecture: architecture.md
+  - API:
+      - xaikit: api/xaikit.md
+      - Explainers: api/explainers.md
+      - Plots: api/plots.md
+      - Testing: api/testing.md
+
+validation:
+  omitted_files: warn
+  unrecognized_links: warn
+  anchors: warn
+
+markdown_extensions:
+  - pymdownx.highlight: { noclasses: true }
+  - pymdownx.superfences
+  - toc:
+      permalink: true
+      toc_depth: 2
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [., explainers]
+          options:
+            docstring_style: numpy
+            docstring_section_style: list
+            filters: ["!^_"]
+            merge_init_into_class: true
+            separate_signature: true
+            members: true
+            show_bases: false
+            show_source: false
+            show_root_toc_entry: false
