@@ -14,6 +14,7 @@ import zoo
 from xaikit.comparison.findings.model import ModelChecks
 from xaikit.metrics.experience import Experience
 from xaikit.validation.assess import assess
+from xaikit.validation.performance import Scored
 from xaikit_explainers import MID, Permutation
 
 POLICIES = xk.simulate_motor(40_000, seed=1)
@@ -202,8 +203,14 @@ def test_standard_errors_match_the_spread_over_portfolios():
     for seed in range(300):
         rng = np.random.default_rng(seed)
         rate, exposure = np.exp(rng.normal(-1, 0.6, 1000)), rng.uniform(0.1, 1, 1000)
-        rows = Experience(exposure, rng.poisson(rate * exposure) / exposure, 1.1 * rate)
-        found.append([*list(rows.gini().values())[:2], *rows.balance()])
+        data = pd.DataFrame(
+            {"x": 0, "w": exposure, "p": 1.1 * rate, "y": rng.poisson(rate * exposure) / exposure}
+        )
+        problem = xk.Problem(xk.Predictions("p"), data, target="y", weight="w", loss="poisson")
+        scores = Scored(problem, problem.data).performance()
+        found.append(
+            [scores[name + end] for name in ("gini", "balance", "skill") for end in ("", "_stderr")]
+        )
     assert_allclose(np.mean(found, axis=0)[1::2], np.std(found, axis=0)[::2], rtol=0.1)
 
 

@@ -33,7 +33,7 @@ def test_the_manual_shows_the_example_plugin_as_it_is():
 def test_the_set_up_file_in_the_manual_is_valid(tmp_path):
     text = (ROOT / "docs" / "command-line.md").read_text("utf-8")
     (tmp_path / "review.toml").write_text(re.search(r"```toml\n(.*?)```", text, re.DOTALL)[1])
-    setup = Setup.of({}, tmp_path / "review.toml")
+    setup = Setup.of({}, [tmp_path / "review.toml"])
     Job(setup, quiet=True)
     assert setup.data == tmp_path / "train.parquet"
 

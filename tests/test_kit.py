@@ -1,6 +1,8 @@
 """Every built-in conforms, and the kit catches each fault by the check meant for it."""
 
+import re
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -32,8 +34,11 @@ def test_conforms(check):
     check()
 
 
-def test_no_built_in_is_exempt():
-    assert not any(one.exemption for name in BUILT_IN for one in testing.checks_of(name))
+def test_the_manual_lists_every_exemption():
+    manual = (Path(__file__).parents[1] / "docs" / "plugins.md").read_text("utf-8")
+    exempt = [one for name in BUILT_IN for one in testing.checks_of(name) if one.exemption]
+    listed = re.findall(r"(?m)^\| `(\w+)` \| `(\w+)` \| (.*) \|$", manual)
+    assert listed == [(one.subject, one.name, one.exemption) for one in exempt] != []
 
 
 class Sound:

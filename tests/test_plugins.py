@@ -104,8 +104,8 @@ def test_a_notebook_gets_tables_pictures_and_a_bar(monkeypatch):
     ]
     book = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(code) for code in sources])
     first, *tables, chart = (cell.outputs for cell in NotebookClient(book).execute().cells)
-    assert {output.output_type for output in first} == {"display_data"}
-    assert any("Explaining with pdp" in output.data["text/html"] for output in first)
+    assert not any(output.get("name") == "stderr" for output in first)
+    assert any("Explaining with pdp" in str(output.get("data")) for output in first)
     for (table,) in tables:
         assert "<table" in table.data["text/html"]
         assert "&lt;b&gt;" in table.data["text/html"]

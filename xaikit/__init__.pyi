@@ -19,6 +19,7 @@ from .compiled import thread_count as thread_count
 from .data.features import Feature as Feature
 from .data.frames import as_numbers as as_numbers
 from .data.labels import label_codes as label_codes
+from .data.partitions import Partitioned as Partitioned
 from .data.sample import Sample as Sample
 from .data.simulated import simulate_motor as simulate_motor
 from .engine.adapters import AdaptedModel as AdaptedModel
@@ -29,6 +30,7 @@ from .engine.adapters import comes_from as comes_from
 from .engine.calling import as_scores as as_scores
 from .engine.calling import call_model as call_model
 from .engine.calling import try_model as try_model
+from .engine.engine import DEFAULT_BUDGET as DEFAULT_BUDGET
 from .engine.engine import Engine as Engine
 from .engine.links import Link as Link
 from .engine.links import as_link as as_link
@@ -53,12 +55,16 @@ from .explaining.checks import ExplainerError as ExplainerError
 from .explaining.editing import Edited as Edited
 from .explaining.editing import edit as edit
 from .explaining.imported import Imported as Imported
+from .explaining.portfolio import write_attributions as write_attributions
 from .explaining.protocol import Explainer as Explainer
 from .explaining.run import explain as explain
 from .metrics.losses import LOG_LOSS_EPSILON as LOG_LOSS_EPSILON
 from .metrics.losses import Loss as Loss
 from .metrics.losses import as_loss as as_loss
 from .metrics.weighted import Estimate as Estimate
+from .metrics.weighted import Tally as Tally
+from .parallel.session import workers as workers
+from .parallel.shared import WorkerError as WorkerError
 from .plugins import require_package as require_package
 from .problem.derived import difference as difference
 from .problem.problem import Problem as Problem

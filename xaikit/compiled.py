@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar
 from functools import partial
 from typing import Any, TypeVar, cast
 
@@ -15,6 +16,8 @@ Kernel = TypeVar("Kernel", bound=Callable[..., Any])
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
+most_threads: ContextVar[int | None] = ContextVar("most_threads", default=None)
+
 
 def kernel(function: Kernel) -> Kernel:
     """Compile a function with numba on first use, cached on disk and free of the GIL."""
@@ -26,19 +29,19 @@ def kernel(function: Kernel) -> Kernel:
 
 
 def thread_count() -> int:
-    """Return how many threads to use: every core, unless ``NUMBA_NUM_THREADS`` is set."""
-    return int(numba.config.NUMBA_NUM_THREADS)
+    """Return how many threads to use: ``n_jobs``, ``NUMBA_NUM_THREADS``, or one for each core."""
+    return most_threads.get() or int(numba.config.NUMBA_NUM_THREADS)
 
 
 def in_parallel(task: Callable[[Item], Outcome], items: Iterable[Item]) -> list[Outcome]:
     """Run a task on each item, in threads, and return the outcomes in order.
 
-    Plain threads, unlike numba's own, survive a fork, nest, and let Ctrl-C through.
+    Plain threads, unlike numba's own, survive a fork and let Ctrl-C through. They start no more.
     """
     items = list(items)
     if len(items) < 2 or thread_count() < 2:
         return [task(item) for item in items]
-    with ThreadPoolExecutor(thread_count()) as pool:
+    with ThreadPoolExecutor(thread_count(), initializer=most_threads.set, initargs=(1,)) as pool:
         return list(pool.map(task, items))
 
 

@@ -17,7 +17,8 @@ _advance: ContextVar[Advance | None] = ContextVar("advance", default=None)
 
 
 @contextmanager
-def _setting(variable: ContextVar[Item], value: Item) -> Iterator[None]:
+def setting(variable: ContextVar[Item], value: Item) -> Iterator[None]:
+    """Give a context variable a value inside this block."""
     token = variable.set(value)
     try:
         yield
@@ -28,7 +29,7 @@ def _setting(variable: ContextVar[Item], value: Item) -> Iterator[None]:
 @contextmanager
 def showing(shown: bool) -> Iterator[None]:
     """Show the steps taken inside this block, or hide them."""
-    with _setting(_shown, shown):
+    with setting(_shown, shown):
         yield
 
 
@@ -38,25 +39,38 @@ def step(description: str) -> Iterator[None]:
     if not _shown.get():
         yield
         return
-    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
-    display = (
-        _in_notebook
-        if hasattr(shell, "kernel")
-        else _on_terminal
-        if sys.stderr.isatty()
-        else _in_log
-    )
-    with display(description) as advance, _setting(_advance, advance):
+    display = _in_notebook if _is_notebook() else _on_terminal if sys.stderr.isatty() else _in_log
+    with display(description) as advance, setting(_advance, advance):
         yield
 
 
+def tell(message: str) -> None:
+    """Say something about the work ahead, if steps are shown."""
+    if _shown.get():
+        print(message, file=sys.stdout if _is_notebook() else sys.stderr, flush=True)
+
+
+def duration(seconds: float) -> str:
+    """Say roughly how long something takes."""
+    for unit, size in (("days", 86_400), ("hours", 3600), ("minutes", 60), ("seconds", 1)):
+        if seconds >= 2 * size:
+            return f"about {seconds / size:,.0f} {unit}"
+    return "a moment"
+
+
 def track(items: Sequence[Item]) -> Iterator[Item]:
-    """Yield the items, moving the progress bar if one is shown. Use it on the outermost loop."""
+    """Yield the items, moving the progress bar if one is shown. Only the outermost loop does."""
     advance = _advance.get()
     for done, item in enumerate(items, start=1):
+        _advance.set(None)
         yield item
+        _advance.set(advance)
         if advance is not None:
             advance(done / len(items))
+
+
+def _is_notebook() -> bool:
+    return "IPython" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel")
 
 
 def _at_most_every(seconds: float, advance: Advance) -> Advance:

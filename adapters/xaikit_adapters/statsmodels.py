@@ -72,8 +72,9 @@ class StatsmodelsAdapter:
             return model.predict(as_input(rows), **options)
 
         def terms() -> xk.TermModel:
-            if spec is not None:
-                return probed_terms(raw, X, formula_variables(spec, list(X)))
+            # Looked up afresh: patsy's part cannot be pickled, except within its model.
+            if (formula := _formula_spec(inner.data)) is not None:
+                return probed_terms(raw, X, formula_variables(formula, list(X)))
             slopes = np.asarray(model.params)[: _width(model)]
             fixed = _constants(inner.data)
             return linear_terms(X, np.delete(slopes, fixed), slopes[fixed].sum() * _constant(inner))

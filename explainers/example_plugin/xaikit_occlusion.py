@@ -11,19 +11,16 @@ import xaikit as xk
 
 @dataclass(frozen=True)
 class Occlusion:
-    """What a row's prediction loses when one feature is averaged out.
+    """What a row's prediction loses when one feature is averaged out."""
 
-    A black box is asked for about `budget` rows per explained row.
-    """
-
-    budget: int = 20_000
     name: str = "occlusion"
     first_choice: ClassVar[bool] = True
 
     def explain(self, problem: xk.Problem, rows: pd.DataFrame) -> xk.Explanation:
         """Return η − v(all features but one), for each row and feature."""
         count, sample = len(problem.features), problem.rows(rows)
-        averaging = xk.Averaging(problem, self.budget // count, "occlusion")
+        budget = problem.afford(xk.DEFAULT_BUDGET, len(rows))  # in model rows per explained row
+        averaging = xk.Averaging(problem, budget // count, "occlusion")
         without = averaging.values(sample, ~np.eye(count, dtype=np.bool_))
         lost = problem.engine.predict(sample)[:, None] - without
         values = pd.DataFrame(lost, rows.index, rows.columns)

@@ -7,6 +7,8 @@ import pandas as pd
 
 import xaikit as xk
 
+_MOST_ROWS = 50_000
+
 
 @dataclass(frozen=True)
 class ALE:
@@ -21,22 +23,25 @@ class ALE:
     ----------
     grid_size : int
         The most points for a numeric feature: see `xaikit.Problem.grid`.
-    max_rows : int
-        About the most background rows that a black box is asked about, per feature. A fuller step
-        is sampled by weight, with standard errors. Fast routes take every row.
+    max_rows : int, optional
+        About the most background rows that a black box is asked about, per feature; by default
+        50,000. A fuller step is sampled by weight, with standard errors. Fast routes take every
+        row.
     """
 
     grid_size: int = 100
-    max_rows: int = 50_000
+    max_rows: int | None = None
     name: str = "ale"
 
     def __post_init__(self) -> None:
         xk.require_count("grid_size", self.grid_size, least=2)
-        xk.require_count("max_rows", self.max_rows)
+        if self.max_rows is not None:
+            xk.require_count("max_rows", self.max_rows)
 
     def explain(self, problem: xk.Problem, rows: pd.DataFrame) -> xk.Explanation:
         """Trace every feature's curve, and read each row's attributions off it."""
         tables, values, sampled = {}, {}, []
+        max_rows = self.max_rows or problem.afford(_MOST_ROWS, 2 * len(problem.features))
         beyond = np.zeros(len(rows), np.bool_)
         encoded = problem.schema.encode(problem.background.X)
         for position, name in enumerate(xk.track(problem.features)):
@@ -50,9 +55,7 @@ class ALE:
                 position,
                 problem.background.weights,
             )
-            most = (
-                max(self.max_rows // len(grid), 30) if problem.engine.route == "blackbox" else None
-            )
+            most = max(max_rows // len(grid), 30) if problem.engine.route == "blackbox" else None
             effect, stderr, is_sampled = _accumulate(problem, name, grid, moves, most)
             tables[name] = grid.assign(effect=effect, stderr=stderr)[
                 ["value", "effect", "weight", "stderr"]
@@ -72,7 +75,11 @@ class ALE:
                 "flat there, and as 0 for a level or a gap that the background lacks."
             )
         return xk.Explanation(
-            attributions=attributions, effects=xk.Effects(tables), probes="data", notes=notes
+            attributions=attributions,
+            effects=xk.Effects(tables),
+            probes="data",
+            settings={"max_rows": max_rows},
+            notes=notes,
         )
 
 
@@ -176,12 +183,19 @@ def _accumulate(
         / np.maximum(total, 1) ** 2
     )
 
-    taken = np.zeros((len(grid), steps), np.bool_)  # the steps on the way to each point
-    for number, (start, end) in enumerate(zip(moves.start, moves.end, strict=True)):
-        taken[end] = taken[start]
-        taken[end, number] = True
-    centred = taken - np.average(taken, axis=0, weights=grid["weight"])
-    return centred @ means, np.sqrt(centred**2 @ variances), bool(is_sampled.any())
+    # A point's effect sums the steps on the way to it. Centring takes from every point each step
+    # times the share of the weight that lies beyond that step.
+    beyond = grid["weight"].to_numpy() / grid["weight"].sum()
+    path = list(zip(moves.start, moves.end, strict=True))
+    for start, end in reversed(path):
+        beyond[start] += beyond[end]
+    shares = beyond[moves.end]
+    effect = np.full(len(grid), -shares @ means)
+    variance = np.full(len(grid), shares**2 @ variances)
+    for number, (start, end) in enumerate(path):
+        effect[end] = effect[start] + means[number]
+        variance[end] = variance[start] + (1 - 2 * shares[number]) * variances[number]
+    return effect, np.sqrt(np.maximum(variance, 0)), bool(is_sampled.any())
 
 
 def _read_off(

@@ -26,17 +26,19 @@ class BreakDown:
         Features that a sequence leaves out follow it, in the problem's order.
     orders : int
         How many random orders give the spread; 0 for none.
-    budget : int
-        Model rows per explained row. A larger background is sampled, with standard errors.
+    budget : int, optional
+        Model rows per explained row, by default 20,000. A larger background is sampled, with
+        standard errors.
     """
 
     order: str | Sequence[xk.Name] = "greedy"
     orders: int = 20
-    budget: int = 20_000
+    budget: int | None = None
     name: str = "break_down"
 
     def __post_init__(self) -> None:
-        xk.require_count("budget", self.budget)
+        if self.budget is not None:
+            xk.require_count("budget", self.budget)
         if self.orders != 0:
             xk.require_count("orders", self.orders, least=2)
         if isinstance(self.order, str) and self.order != "greedy":
@@ -47,7 +49,8 @@ class BreakDown:
     def explain(self, problem: xk.Problem, rows: pd.DataFrame) -> xk.Explanation:
         """Fix each row's features in turn."""
         sample, count = problem.rows(rows), len(problem.features)
-        share = self.budget // (2 if self.orders else 1)
+        budget = self.budget or problem.afford(xk.DEFAULT_BUDGET, len(rows))
+        share = budget // (2 if self.orders else 1)
         averaging = xk.Averaging(problem, share // (2 * count), "break_down")
         places = self._places(problem, sample, averaging)
         values, stderr = _steps(averaging, sample, places)
@@ -74,7 +77,7 @@ class BreakDown:
             spread=None if spread is None else framed(spread),
             order=framed(places),
         )
-        return xk.Explanation(attributions=attributions, notes=notes)
+        return xk.Explanation(attributions=attributions, settings={"budget": budget}, notes=notes)
 
     def _places(self, problem: xk.Problem, rows: xk.Sample, averaging: xk.Averaging) -> xk.Ints:
         """Return each feature's place in each row's order."""

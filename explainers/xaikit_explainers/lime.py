@@ -10,6 +10,8 @@ import pandas as pd
 import xaikit as xk
 from xaikit_explainers.neighbours import Neighbourhood
 
+_SAMPLES = 5000
+
 
 @dataclass(frozen=True)
 class LIME:
@@ -25,29 +27,30 @@ class LIME:
 
     Parameters
     ----------
-    samples : int
-        Model rows per explained row.
+    samples : int, optional
+        Model rows per explained row; by default 5,000.
     width : float
         The width of the kernel. A sample weighs exp(−d² / width²), where d² is the mean over the
         features of the squared gap in rank, from 0 to 1, or of 1 for another label.
     """
 
-    samples: int = 5000
+    samples: int | None = None
     width: float = 0.4
     name: str = "lime"
 
     def __post_init__(self) -> None:
-        xk.require_count("samples", self.samples)
+        if self.samples is not None:
+            xk.require_count("samples", self.samples)
         if not (isinstance(self.width, Real) and self.width > 0):
             raise xk.InputError(f"width must be a number above 0, not {self.width!r}.")
 
     def explain(self, problem: xk.Problem, rows: pd.DataFrame) -> xk.Explanation:
         """Fit a model around each row."""
-        if self.samples < (least := 10 * (len(problem.features) + 1)):
-            raise xk.InputError(
-                f"LIME needs at least {least:,} samples here, not {self.samples:,}."
-            )
-        sample, near = problem.rows(rows), Neighbourhood(problem, self.samples, "lime")
+        least = 10 * (len(problem.features) + 1)
+        samples = self.samples or max(problem.afford(_SAMPLES, len(rows)), least)
+        if samples < least:
+            raise xk.InputError(f"LIME needs at least {least:,} samples here, not {samples:,}.")
+        sample, near = problem.rows(rows), Neighbourhood(problem, samples, "lime")
         eta, space = problem.engine.predict(sample), _Space(problem, rows, near)
         values, stderr, slopes = np.empty((3, *rows.shape))
         fidelity = np.empty((len(rows), 2))
@@ -69,6 +72,7 @@ class LIME:
             attributions=xk.Attributions(
                 framed(values), problem.engine.base, stderr=framed(stderr)
             ),
+            settings={"samples": samples},
             tables={
                 "slopes": framed(slopes),
                 "local_fidelity": pd.DataFrame(fidelity, rows.index, ["r2", "error"]),

@@ -57,38 +57,48 @@ class Permutation:
         """Score every feature or group. The explained rows play no part."""
         groups, loss = self._groups(problem), self._loss(problem)
         population = problem.scoring.without_zero_weights()
-        count = self.repeats or min(-(-_ENOUGH_DONORS // len(population)), 5)
-        affordable = _MOST_MODEL_ROWS // (count * len(groups))
-        most = self.max_rows or (len(population) if problem.engine.route == "tree" else affordable)
+        size = len(population) if population.whole is None else population.whole.rows
+        count = self.repeats or min(-(-_ENOUGH_DONORS // size), 5)
+        per_row = count * len(groups)
+        usual = _MOST_MODEL_ROWS // per_row if problem.engine.route == "blackbox" else size
+        most = self.max_rows or problem.afford(usual, per_row)
         rng = problem.rng("permutation")
-        sample = population.subsample(most, rng)
-        donors = [problem.background.draw(len(sample), rng) for _ in range(count)]
-        score = (
-            _PredictionChange(problem, sample)
-            if loss is None
-            else _LossIncrease(problem, sample, loss)
-        )
+        keys, sample = rng.integers(2**63, size=count).tolist(), population.subsample(most, rng)
+        if loss is not None and sample.target is not None:
+            loss.check_target(sample.target)
+        is_whole = most >= size and (loss is None or loss.is_by_row)
+        scorer = _Scorer(list(groups.values()), loss, keys)
+        found = problem.total(scorer, sample) if is_whole else scorer(problem, sample)
 
-        estimates = []
-        for features in xk.track(list(groups.values())):
-            repeats = [
-                found
-                for part in xk.blocks(count, 5)
-                for found in score(features, np.array(donors[part]))
-            ]
-            values = np.mean([repeat.values for repeat in repeats], axis=0)
-            estimates.append(xk.Estimate(values, repeats[0].weights))
         labels = pd.Index(list(groups), tupleize_cols=False)
-        importances = score.importances(
-            pd.Series([estimate.mean for estimate in estimates], labels),
-            pd.Series([estimate.stderr for estimate in estimates], labels),
+        means, stderr = (
+            pd.Series([getattr(found[at], part) for at in range(len(groups))], labels)
+            for part in ("mean", "stderr")
         )
-        notes = score.notes()
-        if len(sample) < len(population):
-            notes.append(f"Scores {len(sample):,} of the {len(population):,} rows.")
-        settings = {"loss": _LABEL_FREE if loss is None else loss.name, "rows": len(sample)}
-        settings["repeats"] = count
-        return xk.Explanation(importances=importances, settings=settings, notes=notes)
+        if loss is None:
+            roots = means**0.5
+            importances = xk.Importances(
+                roots, "prediction change", stderr=(stderr / (2 * roots)).fillna(0.0)
+            )
+        else:
+            baseline = found["baseline"].mean
+            importances = xk.Importances(
+                means, "loss increase", stderr=stderr, baseline=baseline, unit=loss.label
+            )
+        scored, notes = found["rows"], _notes(problem, loss, found["clipped"])
+        if not is_whole and scored < size:
+            notes.append(f"Scores {scored:,} of the {size:,} rows.")
+        settings = {
+            "loss": _LABEL_FREE if loss is None else loss.name,
+            "rows": scored,
+            "repeats": count,
+        }
+        return xk.Explanation(
+            importances=importances,
+            settings=settings,
+            notes=notes,
+            probes="one feature" if max(map(len, groups.values())) == 1 else "mixtures",
+        )
 
     def _groups(self, problem: xk.Problem) -> dict[xk.Name, list[xk.Name]]:
         groups = {
@@ -115,62 +125,58 @@ class Permutation:
         return xk.as_loss(self.loss)
 
 
-class _PredictionChange:
-    """The label-free form."""
+@dataclass(frozen=True)
+class _Scorer:
+    """Tallies the change in loss for each group, by its position; or without a loss, that in η."""
 
-    def __init__(self, problem: xk.Problem, sample: xk.Sample) -> None:
-        self._problem, self._sample = problem, sample
-        self._eta = problem.engine.predict(sample)
+    groups: list[list[xk.Name]]
+    loss: xk.Loss | None
+    keys: list[int]  # one for each repeat
 
-    def __call__(self, features: list[xk.Name], donors: xk.Ints) -> list[xk.Estimate]:
-        repeats = self._problem.engine.permuted(self._sample, features, donors)
-        return [xk.Estimate((eta - self._eta) ** 2 / 2, self._sample.weights) for eta in repeats]
+    def __call__(self, problem: xk.Problem, rows: xk.Sample) -> dict[Any, Any]:
+        engine, loss = problem.engine, self.loss
+        donors = np.array([problem.background.draw_for(rows.numbers, key) for key in self.keys])
+        own = engine.predict(rows) if loss is None else engine.response(rows)
+        clipped = 0
 
-    def importances(self, means: pd.Series, stderr: pd.Series) -> xk.Importances:
-        roots = means**0.5
-        return xk.Importances(roots, "prediction change", stderr=(stderr / (2 * roots)).fillna(0.0))
+        def score(predictions: xk.Floats) -> xk.Estimate:
+            nonlocal clipped
+            if loss is None or rows.target is None:
+                return xk.Estimate((predictions - own) ** 2 / 2, rows.weights)
+            estimate = loss(rows.target, predictions, rows.weights)
+            if not np.isfinite(estimate.mean):
+                raise xk.InputError(
+                    f"The {loss.label} is not finite for the model's predictions, which run from "
+                    f"{predictions.min():.6g} to {predictions.max():.6g}; set another loss."
+                )
+            clipped += loss.clipped_rows(predictions)
+            return estimate
 
-    def notes(self) -> list[str]:
-        if self._problem.held_out and self._sample.target is not None:
-            return ["Label-free: with no test rows, the loss might be the one on training data."]
-        return []
-
-
-class _LossIncrease:
-    """The form that needs a target."""
-
-    def __init__(self, problem: xk.Problem, sample: xk.Sample, loss: xk.Loss) -> None:
-        assert sample.target is not None
-        loss.check_target(sample.target)
-        self._problem, self._sample, self._target, self._loss = problem, sample, sample.target, loss
-        self._clipped = 0
-        self._baseline = self._score(problem.engine.response(sample))
-
-    def __call__(self, features: list[xk.Name], donors: xk.Ints) -> list[xk.Estimate]:
-        repeats = self._problem.engine.permuted(self._sample, features, donors, response=True)
-        return [self._score(permuted) - self._baseline for permuted in repeats]
-
-    def importances(self, means: pd.Series, stderr: pd.Series) -> xk.Importances:
-        baseline, unit = self._baseline.mean, self._loss.label
-        return xk.Importances(means, "loss increase", stderr=stderr, baseline=baseline, unit=unit)
-
-    def notes(self) -> list[str]:
-        notes = []
-        if self._problem.test is None or self._problem.held_out:
-            notes.append("The loss is scored on data, which the model may have been trained on.")
-        if self._clipped:
-            notes.append(
-                f"Log loss clips {self._clipped:,} predictions, permuted ones included, to within "
-                f"{xk.LOG_LOSS_EPSILON:g} of 0 or 1."
+        baseline = score(own)
+        found: dict[Any, Any] = {"baseline": xk.Tally.of(baseline), "rows": len(rows)}
+        for position, features in enumerate(xk.track(self.groups)):
+            repeats = [
+                score(predictions).values
+                for part in xk.blocks(len(donors), 5)
+                for predictions in engine.permuted(
+                    rows, features, donors[part], response=loss is not None
+                )
+            ]
+            found[position] = xk.Tally.of(
+                xk.Estimate(np.mean(repeats, axis=0), baseline.weights) - baseline
             )
-        return notes
+        return found | {"clipped": clipped}
 
-    def _score(self, predictions: xk.Floats) -> xk.Estimate:
-        estimate = self._loss(self._target, predictions, self._sample.weights)
-        if not np.isfinite(estimate.mean):
-            raise xk.InputError(
-                f"The {self._loss.label} is not finite for the model's predictions, which run from "
-                f"{predictions.min():.6g} to {predictions.max():.6g}; set another loss."
-            )
-        self._clipped += self._loss.clipped_rows(predictions)
-        return estimate
+
+def _notes(problem: xk.Problem, loss: xk.Loss | None, clipped: int) -> list[str]:
+    notes = []
+    if loss is None and problem.held_out and problem.scoring.target is not None:
+        notes.append("Label-free: with no test rows, the loss might be the one on training data.")
+    if loss is not None and (problem.test is None or problem.held_out):
+        notes.append("The loss is scored on data, which the model may have been trained on.")
+    if clipped:
+        notes.append(
+            f"Log loss clips {clipped:,} predictions, permuted ones included, to within "
+            f"{xk.LOG_LOSS_EPSILON:g} of 0 or 1."
+        )
+    return notes

@@ -45,7 +45,10 @@ class Shapley:
         """Compute or estimate each row's Shapley values."""
         engine, sample = problem.engine, problem.rows(rows)
         pairs = self._pairs(engine, sample) if self.interactions else None
-        found = engine.shapley(sample, budget=self.budget, precision=self.precision)
+        budget = self.budget
+        if budget is None and engine.trees is None and engine.terms is None:
+            budget = max(problem.afford(xk.DEFAULT_BUDGET, len(rows)), 20 * len(problem.features))
+        found = engine.shapley(sample, budget=budget, precision=self.precision)
         sampled = {"orders of the features": found.sampled_orders}
         sampled["the background"] = found.sampled_background
         notes = [
@@ -60,7 +63,9 @@ class Shapley:
             additive=True,
             pairs=pairs,
         )
-        return xk.Explanation(attributions=attributions, settings={"exact": not notes}, notes=notes)
+        return xk.Explanation(
+            attributions=attributions, settings={"budget": budget, "exact": not notes}, notes=notes
+        )
 
     def _pairs(self, engine: xk.Engine, rows: xk.Sample) -> pd.DataFrame:
         one, other = np.triu_indices(rows.X.shape[1], 1)

@@ -21,6 +21,7 @@ class TreeContributions:
 
     name: str = "tree_contributions"
     first_choice: ClassVar[bool] = True
+    asks_model: ClassVar[bool] = False
     is_random: ClassVar[bool] = False
 
     def explain(self, problem: xk.Problem, rows: pd.DataFrame) -> xk.Explanation:

@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from xaikit.cli.explain import explain
 from xaikit.cli.plugins import check, list_plugins
 from xaikit.cli.review import compare, demo, report
 from xaikit.cli.study import study
@@ -16,7 +17,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (compare, report, demo, study, check):
+for command in (compare, explain, report, demo, study, check):
     app.command()(command)
 app.command(name="list")(list_plugins)
 

@@ -35,7 +35,7 @@ class Job:
         self._criteria = Criteria(
             **setup.thresholds, increasing=setup.increasing, decreasing=setup.decreasing
         )
-        _require_outputs(setup, [*setup.files(), *inputs])
+        require_outputs(setup, [*setup.files(), *inputs])
 
     def run(self, problem: Problem) -> int:
         """Compare and deliver. Return the exit status."""
@@ -52,6 +52,7 @@ class Job:
                 setup.rows,
                 criteria=self._criteria,
                 budget=setup.budget,
+                max_model_rows=setup.max_model_rows,
                 checkpoint=save,
                 progress=not self._quiet,
             )
@@ -105,10 +106,11 @@ def _explainers(setup: Setup) -> list[Any] | None:
         )
     if setup.explainers is None:
         return None
-    return [_with_settings(name, setup.settings.get(name, {})) for name in setup.explainers]
+    return [with_settings(name, setup.settings.get(name, {})) for name in setup.explainers]
 
 
-def _with_settings(name: str, settings: Any) -> Any:
+def with_settings(name: str, settings: Any) -> Any:
+    """Return the installed explainer of this name, with the settings in a set-up's table."""
     kind = type(plugins.load_explainer(name))
     if not isinstance(settings, dict):
         raise InputError(f"Give the settings of {name} as a table, headed [settings.{name}].")
@@ -119,7 +121,8 @@ def _with_settings(name: str, settings: Any) -> Any:
     return kind(**settings)
 
 
-def _require_outputs(setup: Setup, inputs: Iterable[Path]) -> None:
+def require_outputs(setup: Setup, inputs: Iterable[Path]) -> None:
+    """Raise `InputError` if a file cannot be written, or would replace another that is needed."""
     taken = {path.resolve() for path in inputs}
     for what in ("html", "json", "excel", "csv", "save"):
         path = getattr(setup, what)
@@ -130,8 +133,10 @@ def _require_outputs(setup: Setup, inputs: Iterable[Path]) -> None:
         if what == "csv" and (path.is_file() or path.suffix.lower() == ".csv"):
             raise InputError(f"--csv writes several files; give a folder, not {str(path)!r}.")
         require_writable(path / "tables.csv" if what == "csv" and path.is_dir() else path)
+        if not taken.isdisjoint(path.resolve().parents):
+            raise InputError(f"{str(path)!r} would lie among the data; write it elsewhere.")
         if path.resolve() in taken:
             raise InputError(
                 f"{str(path)!r} is named twice and would be overwritten; write to another file."
             )
-        taken.add(path.resolve())
+        taken |= set() if what == "csv" else {path.resolve()}

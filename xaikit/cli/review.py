@@ -6,13 +6,13 @@ from typing import Annotated
 import typer
 
 from xaikit import plugins
-from xaikit.cli.options import Csv, Excel, Explainers, Html, Json, Quiet, Rows, Save, Seed, option
+from xaikit.cli import options as flag
+from xaikit.cli.options import Text, option
 from xaikit.cli.setup import Setup
-from xaikit.errors import InputError, require_count
+from xaikit.errors import require_count
 from xaikit.progress import showing, step
 
 _DEMO_POLICIES, _DEMO_TRAINING = 200_000, 150_000
-Text = str | None
 
 
 def compare(
@@ -28,45 +28,22 @@ def compare(
         Path | None, option("Held-out rows, to score fidelity and losses on.", "FILE")
     ] = None,
     target: Annotated[Text, option("What the model predicts.", "COLUMN")] = None,
-    weight: Annotated[Text, option("The rows' weights, such as exposure.", "COLUMN")] = None,
-    offset: Annotated[
-        Text, option("The offset that the model was trained with, on its link.", "COLUMN")
-    ] = None,
-    features: Annotated[
-        Text, option("The features, such as a,b,c. Default: the model's own.", "NAMES")
-    ] = None,
-    label: Annotated[
-        Text, option("What the review calls rows. Default: it numbers them.", "COLUMN")
-    ] = None,
-    predictions: Annotated[
-        Text, option("Explain this column of predictions, in place of a MODEL.", "COLUMN")
-    ] = None,
+    weight: flag.Weight = None,
+    offset: flag.Offset = None,
+    features: flag.Features = None,
+    label: flag.Label = None,
+    predictions: flag.Predictions = None,
     challenger: Annotated[
         Text, option("Another model, or a column of its predictions.", "MODEL")
     ] = None,
-    includes_offset: Annotated[
-        bool | None,
-        typer.Option(
-            "--includes-offset/--excludes-offset",
-            help="Whether columns of predictions include the offset.",
-            show_default=False,
-        ),
-    ] = None,
-    link: Annotated[
-        Text, option("The scale: identity, log, logit, ... Default: the model's own.", "NAME")
-    ] = None,
+    includes_offset: flag.IncludesOffset = None,
+    link: flag.Link = None,
     loss: Annotated[
         Text, option("poisson, tweedie:1.5, auc, ... Default: the model's own.", "NAME")
     ] = None,
-    output: Annotated[
-        Text, option("The class to explain. Default: the second of two.", "LABEL")
-    ] = None,
-    background: Annotated[
-        Path | None, option("Rows that stand in for absent features. Default: DATA.", "FILE")
-    ] = None,
-    engine: Annotated[
-        Text, option("auto, or blackbox to use only the model's own predict.", "NAME")
-    ] = None,
+    output: flag.Output = None,
+    background: flag.Background = None,
+    engine: flag.Engine = None,
     name: Annotated[Text, option("The title of the review.", "TEXT")] = None,
     increasing: Annotated[
         Text, option("Features with which predictions should only rise.", "NAMES")
@@ -74,25 +51,25 @@ def compare(
     decreasing: Annotated[
         Text, option("Features with which they should only fall.", "NAMES")
     ] = None,
-    encoding: Annotated[Text, option("Of CSV and TSV files. Default: utf-8.", "NAME")] = None,
-    allow_pickle: Annotated[
-        bool,
-        typer.Option(
-            "--allow-pickle", help="Open a model file that can run code. Only if you trust it."
-        ),
-    ] = False,
-    explainers: Explainers = None,
-    rows: Rows = None,
+    encoding: flag.Encoding = None,
+    allow_pickle: flag.AllowPickle = False,
+    explainers: flag.Explainers = None,
+    rows: flag.Rows = None,
     budget: Annotated[
         int | None, option("Model rows per row for scoring the methods. Default: 10000.", "N")
     ] = None,
-    seed: Seed = None,
-    html: Html = None,
-    json: Json = None,
-    excel: Excel = None,
-    csv: Csv = None,
-    save: Save = None,
-    quiet: Quiet = False,
+    max_model_rows: Annotated[
+        int | None, option("The most to ask of a black box in all. Default: 20 million.", "N")
+    ] = None,
+    jobs: flag.Jobs = None,
+    scheduler: flag.Scheduler = None,
+    seed: flag.Seed = None,
+    html: flag.Html = None,
+    json: flag.Json = None,
+    excel: flag.Excel = None,
+    csv: flag.Csv = None,
+    save: flag.Save = None,
+    quiet: flag.Quiet = False,
 ) -> None:
     """Review a model: compare explanation methods on it, and check how it performs."""
     flags = {
@@ -102,24 +79,23 @@ def compare(
     }
     from xaikit.cli.inputs import read_problem
     from xaikit.cli.job import Job
+    from xaikit.parallel.session import workers
 
-    file = files.pop(0) if files[0].suffix.lower() == ".toml" else None
-    if len(files) > 2:
-        raise InputError(f"{len(files)} files are too many; give a model file and a data file.")
-    setup = Setup.of(flags | dict(zip(("data", "model"), reversed(files), strict=False)), file)
+    setup = Setup.of(flags, files)
     job = Job(setup, quiet)
-    with showing(not quiet), step("Reading the model and the data"):
-        problem = read_problem(setup, allow_pickle)
-    raise typer.Exit(job.run(problem))
+    with workers(setup.jobs, setup.scheduler):
+        with showing(not quiet), step("Reading the model and the data"):
+            problem = read_problem(setup, allow_pickle)[0]
+        raise typer.Exit(job.run(problem))
 
 
 def report(
     study: Annotated[Path, typer.Argument(metavar="STUDY", help="A file written by --save.")],
-    html: Html = None,
-    json: Json = None,
-    excel: Excel = None,
-    csv: Csv = None,
-    quiet: Quiet = False,
+    html: flag.Html = None,
+    json: flag.Json = None,
+    excel: flag.Excel = None,
+    csv: flag.Csv = None,
+    quiet: flag.Quiet = False,
 ) -> None:
     """Draw a saved study again, without its model: by default as a page beside it."""
     from xaikit.cli.job import Job
@@ -132,15 +108,15 @@ def report(
 
 
 def demo(
-    html: Html = Path("review.html"),
-    json: Json = None,
-    excel: Excel = None,
-    csv: Csv = None,
-    save: Save = None,
-    explainers: Explainers = None,
-    rows: Rows = None,
-    seed: Seed = None,
-    quiet: Quiet = False,
+    html: flag.Html = Path("review.html"),
+    json: flag.Json = None,
+    excel: flag.Excel = None,
+    csv: flag.Csv = None,
+    save: flag.Save = None,
+    explainers: flag.Explainers = None,
+    rows: flag.Rows = None,
+    seed: flag.Seed = None,
+    quiet: flag.Quiet = False,
 ) -> None:
     """Simulate a motor portfolio, fit LightGBM to it, and write review.html."""
     setup = Setup.of({key: value for key, value in locals().items() if key != "quiet"})

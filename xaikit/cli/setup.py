@@ -4,7 +4,7 @@ import hashlib
 import tomllib
 import types
 import typing
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
@@ -42,6 +42,9 @@ class Setup:
     settings: dict[str, Any] = field(default_factory=dict)
     rows: int | None = None
     budget: int = 10_000
+    max_model_rows: int | None = None
+    jobs: int | None = None
+    scheduler: str | None = None
     increasing: list[str] = field(default_factory=list)
     decreasing: list[str] = field(default_factory=list)
     thresholds: dict[str, Any] = field(default_factory=dict)
@@ -53,8 +56,12 @@ class Setup:
     file: Path | None = field(default=None, repr=False)  # the TOML file itself
 
     @classmethod
-    def of(cls, flags: Mapping[str, Any], file: Path | None = None) -> "Setup":
-        """Lay the flags that were given over a file's keys."""
+    def of(cls, flags: Mapping[str, Any], files: Sequence[Path] = ()) -> "Setup":
+        """Lay the given flags, and any model and data, over the keys of a first file in TOML."""
+        file = files[0] if files and files[0].suffix.lower() == ".toml" else None
+        if len(named := files[file is not None :]) > 2:
+            raise InputError(f"{len(named)} files are too many; give a model file and a data file.")
+        flags = {**flags, **dict(zip(("data", "model"), reversed(named), strict=False))}
         given = {key: value for key, value in flags.items() if value is not None}
         for key in ("features", "explainers", "increasing", "decreasing"):
             if key in given:

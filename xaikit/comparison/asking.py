@@ -25,6 +25,7 @@ from xaikit.surrogate.additive import AdditiveSurrogate
 _KERNEL_DRAWS, _MOST_IN_PAIRS = 32, 10
 _MOST_TABLED = 8  # features, for which v(S) is simply taken for every S
 _CURVE_POINTS, _CURVE_DONORS = 11, 4
+_FOR_CURVES = 800  # model rows per row, about
 
 
 def gather(
@@ -69,16 +70,18 @@ class _Asker:
     """v(S) for the explained rows: from one table of every S where that is in reach."""
 
     def __init__(self, problem: Problem, rows: Sample, budget: int) -> None:
-        self._problem, self._rows, self._budget = problem, rows, budget
+        self._problem, self._rows = problem, rows
+        most = problem.afford(max(budget, DEFAULT_BUDGET) + _FOR_CURVES, len(rows)) - _FOR_CURVES
+        self._budget = budget = min(budget, most)
         self._count = count = len(problem.features)
         self.notes: list[str] = []
         self._table = None
-        cost, most = problem.engine.coalition_cost(), max(budget, DEFAULT_BUDGET)
+        cost = problem.engine.coalition_cost()
         if count <= _MOST_TABLED and cost * 2**count <= most:
             self._table = problem.engine.coalition_values(rows, every_coalition(count, cost, most))
         else:
             asked = _KERNEL_DRAWS + 3 * count + math.comb(min(count, _MOST_IN_PAIRS), 2)
-            self._averaging = Averaging(problem, budget // (2 * asked), "scoring")
+            self._averaging = Averaging(problem, budget // (2 * asked), "scoring", fewest=10)
             self.notes += self._averaging.notes("Scoring coalitions")
 
     def shapley(self) -> Attributions:

@@ -13,6 +13,17 @@ from xaikit.data.labels import distinct_labels, label_codes, refuse_respelled
 from xaikit.errors import InputError, choices
 
 _NUMBERS_AS_OBJECTS = ("integer", "floating", "mixed-integer-float", "decimal")
+MOST_FEATURES, MOST_LEVELS = 1000, 50_000
+
+
+def require_few_levels(name: Name, count: int) -> None:
+    """Raise `InputError` if a feature has more levels than xaikit takes."""
+    if count > MOST_LEVELS:
+        raise InputError(
+            f"The feature {name!r} has over {MOST_LEVELS:,} levels, which is the limit; if it is "
+            "an "
+            "identifier, leave it out of features, or else merge its rare levels."
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +45,9 @@ class Feature:
     dtype: Any
     levels: pd.Index | None = None
     missing: Any = np.nan
+
+    def __post_init__(self) -> None:
+        require_few_levels(self.name, 0 if self.levels is None else len(self.levels))
 
     @classmethod
     def of(cls, column: pd.Series, *, categorical: bool = False) -> "Feature":

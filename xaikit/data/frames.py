@@ -79,6 +79,24 @@ def require_columns(frame: pd.DataFrame, names: Iterable[Name], role: str, what:
         )
 
 
+def with_names(frame: pd.DataFrame, names: Iterable[Name]) -> pd.DataFrame:
+    """Give a column the wanted name if it alone differs from that only in case and spacing."""
+
+    def spelling(name: Name) -> str:
+        return "".join(str(name).replace("_", " ").split()).casefold()
+
+    wanted, alike = dict.fromkeys(name for name in names if name is not None), {}
+    for name in (name for name in wanted if name not in frame.columns):
+        found = [
+            column
+            for column in frame
+            if spelling(column) == spelling(name) and column not in wanted
+        ]
+        if len(found) == 1:
+            alike[found[0]] = name
+    return frame.rename(columns=alike)
+
+
 def select(frame: pd.DataFrame, names: list[Name]) -> pd.DataFrame:
     """Return these columns in this order, at no cost if that is all of them as they stand."""
     return frame if frame.columns.tolist() == names else frame[names]

@@ -1,13 +1,12 @@
 """Reading a table from a file."""
 
 import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from xaikit.aliases import Name
 from xaikit.data.cells import typed_columns
 from xaikit.errors import InputError, describe, listing
 
@@ -43,24 +42,6 @@ def read_table(path: Path, encoding: str = "utf-8-sig") -> pd.DataFrame:
         raise InputError(
             f"Cannot read {str(path)!r} ({describe(error)[:200]}); save it again."
         ) from error
-
-
-def with_names(frame: pd.DataFrame, names: Iterable[Name]) -> pd.DataFrame:
-    """Give a column the wanted name if it alone differs from that only in case and spacing."""
-
-    def spelling(name: Name) -> str:
-        return "".join(str(name).replace("_", " ").split()).casefold()
-
-    wanted, alike = dict.fromkeys(name for name in names if name is not None), {}
-    for name in (name for name in wanted if name not in frame.columns):
-        found = [
-            column
-            for column in frame
-            if spelling(column) == spelling(name) and column not in wanted
-        ]
-        if len(found) == 1:
-            alike[found[0]] = name
-    return frame.rename(columns=alike)
 
 
 def _text_table(path: Path, encoding: str) -> pd.DataFrame:

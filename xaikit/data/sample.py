@@ -1,7 +1,7 @@
 """Rows together with their weights, target and offset."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -30,6 +30,10 @@ class Sample:
         The sample that these rows were taken from, and their positions in it.
     labels : pandas.Index or None
         What reports call the rows, if the problem has a label.
+    numbered : numpy.ndarray or None
+        The rows' numbers in a partitioned table: see `numbers`.
+    whole : Stream or None
+        All the rows of a partitioned table, if these only stand for them: see `Problem.total`.
     """
 
     X: pd.DataFrame
@@ -39,6 +43,8 @@ class Sample:
     stored: Floats | None = None
     origin: "tuple[Sample, Ints] | None" = None
     labels: pd.Index | None = None
+    numbered: Ints | None = None
+    whole: Any = None
 
     def __len__(self) -> int:
         return len(self.X)
@@ -54,7 +60,18 @@ class Sample:
 
     def without_zero_weights(self) -> "Sample":
         """Return the rows that carry weight."""
-        return self if self.weights.all() else self.take(np.flatnonzero(self.weights))
+        if self.weights.all():
+            return self
+        return replace(self.take(np.flatnonzero(self.weights)), whole=self.whole)
+
+    @property
+    def numbers(self) -> Ints:
+        """Each row's position in the user's table."""
+        if self.numbered is not None:
+            return self.numbered
+        return (
+            np.arange(len(self)) if self.origin is None else self.origin[0].numbers[self.origin[1]]
+        )
 
     def subsample(self, most: int, rng: np.random.Generator) -> "Sample":
         """Return at most so many rows, drawn uniformly; they keep their order and weights."""
@@ -70,6 +87,18 @@ class Sample:
         points = np.sort(rng.random(count)) * self._cumulative_weights[-1]
         return rng.permutation(np.searchsorted(self._cumulative_weights, points, side="right"))
 
+    def draw_for(self, numbers: Ints, key: int) -> Ints:
+        """Return a position drawn by weight for each row's number, whatever rows come with it."""
+        points = uniform_for(numbers, key)
+        if self._cumulative_weights is None:
+            return np.asarray(points * len(self), np.intp)
+        return np.asarray(
+            np.searchsorted(
+                self._cumulative_weights, points * self._cumulative_weights[-1], side="right"
+            ),
+            np.intp,
+        )
+
     @cached_property
     def _cumulative_weights(self) -> Floats | None:
         return np.cumsum(self.weights) if np.ptp(self.weights) > 0 else None
@@ -79,6 +108,14 @@ class Sample:
         """A short hash of the features and weights, to tell whether two results share rows."""
         rows = pd.util.hash_pandas_object(self.X[sorted(self.X, key=repr)], index=False)
         return digest_of(rows.to_numpy(), self.weights)
+
+
+def uniform_for(numbers: Ints, key: int) -> Floats:
+    """Return a uniform draw from [0, 1) for each number: SplitMix64's, so far along."""
+    state = numbers.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(key)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        state = (state ^ (state >> np.uint64(shift))) * np.uint64(factor)
+    return np.asarray(((state ^ (state >> np.uint64(31))) >> np.uint64(11)) / 2.0**53)
 
 
 def digest_of(*arrays: np.ndarray | None) -> str:

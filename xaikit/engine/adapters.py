@@ -15,6 +15,7 @@ from xaikit.engine.links import Link
 from xaikit.engine.terms.model import TermModel
 from xaikit.engine.trees.model import TreeModel
 from xaikit.errors import InputError, describe, listing
+from xaikit.progress import setting
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -126,11 +127,8 @@ def comes_from(model: object, package: str) -> bool:
 @contextmanager
 def preferring(adapter: Adapter) -> Iterator[None]:
     """Offer models to this adapter first, whether or not it is installed."""
-    token = _preferred.set({type(adapter).__name__: adapter})
-    try:
+    with setting(_preferred, {type(adapter).__name__: adapter}):
         yield
-    finally:
-        _preferred.reset(token)
 
 
 def _adapters() -> tuple[dict[str, Adapter], list[str]]:

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from xaikit.aliases import Floats, Name
+from xaikit.aliases import Floats, Ints, Name
 from xaikit.data.features import Schema
+from xaikit.data.survey import extreme_rows
 from xaikit.engine.adapters import AdaptedModel
 from xaikit.engine.routes import BlackBoxRoute, Route, require_match
 from xaikit.engine.scale import Scale
@@ -81,12 +82,9 @@ def _verify_terms(route: TermRoute, black_box: Route, schema: Schema, trial: Flo
 def _trial_rows(schema: Schema, X: pd.DataFrame) -> Floats:
     """Encode some evenly spaced rows, and those with an extreme, a missing value or a new level."""
     matrix = schema.encode(X)
-    chosen = [np.linspace(0, len(X) - 1, _ROWS_CHECKED).astype(np.intp)]
+    chosen: list[Ints] = [np.linspace(0, len(X) - 1, _ROWS_CHECKED).astype(np.intp)]
     for feature, values in zip(schema.values(), matrix, strict=True):
-        missing = np.isnan(values)
-        lowest = np.where(missing, np.inf, values).argmin()
-        highest = np.where(missing, -np.inf, values).argmax()
-        chosen.append(np.array([lowest, highest, missing.argmax()]))
+        chosen.append(extreme_rows(values))
         if feature.levels is not None:
             chosen.append(np.flatnonzero(~pd.Index(values).duplicated())[-_LEVELS_CHECKED:])
     return matrix[:, np.unique(np.concatenate(chosen))]

@@ -28,6 +28,15 @@ class EncodedRows:
         self._matrices: WeakKeyDictionary[Sample, NDArray[Any]] = WeakKeyDictionary()
         self._scores: WeakKeyDictionary[Sample, Floats] = WeakKeyDictionary()
 
+    def __getstate__(self) -> dict[str, Any]:
+        # Workers get what is known, rather than each predicting the data again.
+        return vars(self) | {"_matrices": {}, "_scores": dict(self._scores)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(
+            state, _matrices=WeakKeyDictionary(), _scores=WeakKeyDictionary(state["_scores"])
+        )
+
     def sample(self, rows: Any) -> Sample:
         """Return any table as a sample in the model's dtypes."""
         if isinstance(rows, Sample):

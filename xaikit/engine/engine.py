@@ -13,7 +13,8 @@ from xaikit.data.features import Schema
 from xaikit.data.sample import Sample
 from xaikit.engine.distinct import distinct_rows
 from xaikit.engine.encoded import VALUES_PER_BATCH, EncodedRows
-from xaikit.engine.routes import Route
+from xaikit.engine.remembered import Remembered
+from xaikit.engine.routes import BlackBoxRoute, Route
 from xaikit.engine.scale import Scale
 from xaikit.engine.shapley.estimate import ShapleyValues
 from xaikit.engine.shapley.games import Population
@@ -69,6 +70,8 @@ class Engine:
         self._seed = seed
         self.probes: set[str] = set()
         self._rows = EncodedRows(route, scale, schema, background)
+        self._remembered = Remembered()
+        self.black_box = route if isinstance(route, BlackBoxRoute) else None
         self.trees: Trees | None = None
         self.terms: Terms | None = None
         self._sums: LeafSums | TermSums | None = None
@@ -311,6 +314,9 @@ class Engine:
         if self._sums is not None:
             first, rank = distinct_rows(matrix)
             return self._sums.coalition_values(matrix.take(first, axis=1), masks)[rank]
+        return self._remembered.values(matrix, masks, self._over_the_background)
+
+    def _over_the_background(self, matrix: NDArray[Any], masks: Bools) -> Floats:
         donors = self.distinct_background
         shares = donors.weights / donors.weights.sum()
         batches = self._rows.mix(matrix, self._rows.matrix(donors), masks)

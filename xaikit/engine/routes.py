@@ -1,5 +1,6 @@
 """Routes: the ways in which the engine can get a model's raw scores."""
 
+import time
 from collections.abc import Sequence
 from typing import Any, Protocol
 
@@ -15,6 +16,9 @@ from xaikit.engine.adapters import AdaptedModel
 from xaikit.engine.calling import as_scores, call_model, describe_row
 from xaikit.engine.distinct import distinct_rows
 from xaikit.errors import ModelError, NotApplicable
+from xaikit.parallel.session import distribute, worker_count
+
+_SECONDS_WORTH_SENDING = 0.1
 
 
 class Route(Protocol):
@@ -27,6 +31,7 @@ class Route(Protocol):
     name: str
     sources: Ints  # the feature behind each column
     rows_predicted: int
+    owner: Any = None  # what workers are sent, so as to call the model
 
     def encode(self, X: pd.DataFrame) -> NDArray[Any]:
         """Return the matrix for a frame of features."""
@@ -49,7 +54,7 @@ def require_match(gaps: Floats, tolerance: float, form: str, where: str) -> None
         )
 
 
-class BlackBoxRoute:
+class BlackBoxRoute(Route):
     """Calls the model itself, in batches, once per distinct row, in the data's own dtypes."""
 
     name = "blackbox"
@@ -63,6 +68,8 @@ class BlackBoxRoute:
         self._schema = schema
         self._inputs = list(inputs)
         self._offset = offset
+        self.seconds_per_row = 0.0  # in the largest call so far
+        self._most_timed = 0
 
     def encode(self, X: pd.DataFrame) -> Floats:
         """Return the features as floats, learning any new labels so as to restore them later."""
@@ -72,14 +79,24 @@ class BlackBoxRoute:
     def raw(self, matrix: Floats) -> Floats:
         """Return the model's raw scores."""
         first, rank = distinct_rows(matrix)
-        scores = [
-            self._call(select(self._schema.decode(matrix.take(first[batch], 1)), self._inputs))
-            for batch in blocks(len(first), rows_per_batch(self._schema))
-        ]
+        is_slow = self.seconds_per_row * len(first) > _SECONDS_WORTH_SENDING
+        helpers = worker_count() if is_slow and self.owner is not None else 0
+        size = min(rows_per_batch(self._schema), -(-len(first) // max(helpers, 1)))
+        batches, scores, started = blocks(len(first), size), list[Floats](), time.perf_counter()
+        for wave in blocks(len(batches), helpers):
+            frames = [
+                select(self._schema.decode(matrix.take(first[b], 1)), self._inputs)
+                for b in batches[wave]
+            ]
+            scores += distribute(_call, frames, self.owner) if helpers else map(self.call, frames)
+        if not helpers and len(first) > self._most_timed:
+            self._most_timed = len(first)
+            self.seconds_per_row = (time.perf_counter() - started) / len(first)
         self.rows_predicted += len(first)
         return np.concatenate(scores)[rank]
 
-    def _call(self, X: pd.DataFrame) -> Floats:
+    def call(self, X: pd.DataFrame) -> Floats:
+        """Return the model's raw scores for one batch, checked."""
         if self._model.includes_offset:
             X[self._offset] = 0.0
         scores = as_scores(call_model(self._model.raw, X), len(X))
@@ -99,7 +116,12 @@ class BlackBoxRoute:
         return scores
 
 
-class StoredRoute:
+def _call(problem: Any, X: pd.DataFrame) -> Floats:
+    scores: Floats = problem.engine.black_box.call(X)
+    return scores
+
+
+class StoredRoute(Route):
     """Stands for a model that cannot be called: only the rows of its own tables have scores."""
 
     name = "stored"

@@ -7,12 +7,11 @@ from xaikit.compiled import blocks
 from xaikit.data.sample import Sample
 from xaikit.problem.problem import Problem
 
-_FEWEST_DONORS = 30
 _VALUES_PER_BATCH = 2**22
 
 
 class Averaging:
-    """Averages over at most `most` background rows, but 30 or more, unless a fast route takes all.
+    """Averages over `fewest` to `most` background rows, unless a fast route takes them all.
 
     Parameters
     ----------
@@ -25,11 +24,13 @@ class Averaging:
         The rows drawn by weight; None if the whole background serves.
     """
 
-    def __init__(self, problem: Problem, most: int, purpose: str, size: int | None = None) -> None:
+    def __init__(
+        self, problem: Problem, most: int, purpose: str, size: int | None = None, fewest: int = 30
+    ) -> None:
         self.engine, self._background = problem.engine, problem.background
         self.is_shortcut = problem.engine.coalition_cost(size) == 1
         self.donors = None
-        if problem.engine.coalition_cost(size) > (most := max(most, _FEWEST_DONORS)):
+        if problem.engine.coalition_cost(size) > (most := max(most, fewest)):
             self.donors = problem.background.take(
                 problem.background.draw(most, problem.rng(purpose))
             )

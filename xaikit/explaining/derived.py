@@ -42,7 +42,7 @@ def with_surrogate_parts(result: Explanation, problem: Problem, rows: pd.DataFra
     summary = surrogate.term_summary(problem.background.X, problem.background.weights)
     if result.attributions is None:
         means = summary["mean"].to_numpy()
-        result = replace(result, attributions=_attributions(surrogate, means, rows))
+        result = replace(result, attributions=attributions_of_terms(surrogate, means, rows))
     if result.effects is None:
         result = replace(result, effects=_main_effects(surrogate, problem))
     if result.interactions is None:
@@ -55,10 +55,12 @@ def surrogate_attributions(
 ) -> Attributions:
     """Return just the attributions that follow from a surrogate."""
     summary = surrogate.term_summary(problem.background.X, problem.background.weights)
-    return _attributions(surrogate, summary["mean"].to_numpy(), rows)
+    return attributions_of_terms(surrogate, summary["mean"].to_numpy(), rows)
 
 
-def _attributions(surrogate: AdditiveSurrogate, means: Floats, rows: pd.DataFrame) -> Attributions:
+def attributions_of_terms(
+    surrogate: AdditiveSurrogate, means: Floats, rows: pd.DataFrame
+) -> Attributions:
     """Centre each term on the background, and share it equally among its features."""
     values: dict[Name, Floats] = {name: np.zeros(len(rows)) for name in rows.columns}
     centred = surrogate.terms(rows).to_numpy() - means

@@ -1,5 +1,9 @@
 """A surrogate's fidelity on the training and test rows, and the segments where it is worst."""
 
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 import pandas as pd
 
@@ -8,6 +12,7 @@ from xaikit.data.sample import Sample
 from xaikit.data.segments import Segments
 from xaikit.engine.links import LOG
 from xaikit.metrics.fidelity import price_errors, skill_kept, uninterpreted
+from xaikit.metrics.weighted import Estimate
 from xaikit.problem.problem import Problem
 from xaikit.surrogate.additive import AdditiveSurrogate, Surrogate
 
@@ -30,7 +35,8 @@ def measure_fidelity(
             problem.engine.predict(sample),
             np.asarray(surrogate.predict(sample.X), np.float64),
         )
-        scores[what] = _closeness(problem, eta, fit, sample.weights) | _losses(problem, sample, fit)
+        scores[what] = _closeness(problem, eta, fit, sample.weights)
+        scores[what] |= _losses(problem, sample, surrogate, fit, whole=what == "test")
         scores[what]["rows"] = len(sample)
         if without_pairs is not None:
             scores[what]["r2_without_pairs"] = 1 - uninterpreted(
@@ -60,21 +66,44 @@ def _closeness(problem: Problem, eta: Floats, fit: Floats, weights: Floats) -> d
     )
 
 
-def _losses(problem: Problem, sample: Sample, fit: Floats) -> dict[str, float]:
+def _losses(
+    problem: Problem, sample: Sample, surrogate: Surrogate, fit: Floats, whole: bool
+) -> dict[str, float]:
+    """Score the model and the surrogate: on all of a partitioned table, if `whole`."""
     if sample.target is None:
         return {}
-    response, weights = problem.scale.response_from_eta, sample.weights
-    model = problem.loss(sample.target, problem.engine.response(sample), weights)
-    if not np.isfinite(predicted := response(fit, sample.offset)).all():
-        return {"model_loss": model.mean, "surrogate_loss": np.nan}
     # The constant is the model's mean prediction before any offset.
-    mean = np.average(response(problem.engine.predict(sample), None), weights=weights)
-    constant = response(problem.link.forward(np.full(len(sample), mean)), sample.offset)
-    null, surrogate = (
-        problem.loss(sample.target, found, weights) for found in (constant, predicted)
-    )
-    kept = skill_kept(null, model, surrogate)
-    return {"model_loss": model.mean, "surrogate_loss": surrogate.mean, "skill_kept": kept}
+    responses = problem.scale.response_from_eta(problem.engine.predict(sample), None)
+    constant = problem.link.forward(np.average(responses, weights=sample.weights, keepdims=True))
+    is_streamed = whole and sample.whole is not None and problem.loss.is_by_row
+    score = partial(_row_losses, surrogate.predict if is_streamed else lambda _: fit, constant[0])
+    found = problem.estimate(score, sample, whole=is_streamed)
+    return {
+        "model_loss": found["model"].mean,
+        "surrogate_loss": found["surrogate"].mean,
+        "skill_kept": skill_kept(found["model's gain"], found["surrogate's gain"]),
+    }
+
+
+def _row_losses(
+    predict: Callable[[pd.DataFrame], Floats], constant: float, problem: Problem, rows: Sample
+) -> dict[str, Estimate]:
+    assert rows.target is not None
+    losses = [problem.loss(rows.target, problem.engine.response(rows), rows.weights)]
+    for eta in (np.asarray(predict(rows.X), np.float64), np.full(len(rows), constant)):
+        predicted = problem.scale.response_from_eta(eta, rows.offset)
+        undefined = replace(losses[0], values=np.full_like(losses[0].values, np.nan))
+        is_finite = np.isfinite(predicted).all()
+        losses.append(
+            problem.loss(rows.target, predicted, rows.weights) if is_finite else undefined
+        )
+    model, surrogate, null = losses
+    return {
+        "model": model,
+        "surrogate": surrogate,
+        "model's gain": null - model,
+        "surrogate's gain": null - surrogate,
+    }
 
 
 def _worst_segments(problem: Problem, sample: Sample, errors: Floats) -> pd.DataFrame:

@@ -1,7 +1,7 @@
 """Attributions computed elsewhere, as an explainer."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -34,6 +34,7 @@ class Imported:
     values: Any = field(repr=False)
     name: str = "imported"
     additive: bool = True
+    asks_model: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         if not isinstance(self.values, pd.DataFrame) and not hasattr(self.values, "base_values"):

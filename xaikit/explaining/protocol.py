@@ -18,6 +18,7 @@ class Explainer(Protocol):
 
     A class that sets ``first_choice = True`` is among those that `compare` runs by default.
     One that sets ``is_random = False`` is not run a second time to measure its noise.
+    One that sets ``asks_model = False`` predicts only the data, and gets no share of the allowance.
     ``exempt_from`` maps checks of `xaikit.testing` that do not hold for it to the reasons.
     """
 

@@ -8,6 +8,7 @@ from xaikit.data.sample import Sample
 from xaikit.explaining import checks, derived
 from xaikit.explaining.protocol import Explainer, as_explainer
 from xaikit.explaining.recording import context_of, provenance_of
+from xaikit.parallel.session import workers
 from xaikit.problem.problem import Problem, require_problem
 from xaikit.progress import showing, step
 from xaikit.results.explanation import Explanation
@@ -15,7 +16,13 @@ from xaikit.results.records import Context, Cost
 
 
 def explain(
-    problem: Problem, explainer: Explainer | str, rows: Any = None, *, progress: bool = False
+    problem: Problem,
+    explainer: Explainer | str,
+    rows: Any = None,
+    *,
+    n_jobs: int | None = None,
+    scheduler: Any = None,
+    progress: bool = False,
 ) -> Explanation:
     """Run one explainer, check its result and derive what follows from it.
 
@@ -26,6 +33,8 @@ def explain(
         An explainer, or the name of an installed one.
     rows : table or int, optional
         The rows to explain, or how many to draw: see `Problem.rows`.
+    n_jobs, scheduler : optional
+        Workers for a slow model, or for partitions: see `workers`.
     progress : bool
         Whether to show progress: on standard error, or in the notebook.
 
@@ -41,7 +50,7 @@ def explain(
     require_problem(problem)
     explainer = as_explainer(explainer)
     sample = problem.rows(rows)
-    with showing(progress), step(explainer.name):
+    with workers(n_jobs, scheduler), showing(progress), step(explainer.name):
         return run_explainer(problem, explainer, sample, context_of(problem, sample))
 
 
@@ -69,6 +78,12 @@ def run_explainer(
         checks.check_importances(result.importances)
     if result.effects is not None:
         checks.check_effects(result.effects, problem.features)
+    if sampled := [
+        s for s in dict.fromkeys([problem.background, problem.scoring]) if s.whole is not None
+    ]:
+        sizes = " and ".join(dict.fromkeys(f"{len(s):,} of {s.whole.rows:,}" for s in sampled))
+        note = f"Whatever is not summed by partition rests on a sample of {sizes} rows."
+        result = replace(result, notes=(*result.notes, note))
     cost = Cost(time.perf_counter() - started, problem.engine.model_rows - rows_before)
     provenance = provenance_of(problem, rows, explainer, result.settings)
     return replace(

@@ -1,4 +1,4 @@
-"""Actual against expected: totals by group, balance, and how well predictions rank the target."""
+"""Actual against expected: totals by group, and how well predictions rank the target."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -123,13 +123,6 @@ class Experience:
                 "stderr": stderr,
             }
         )
-
-    def balance(self) -> tuple[float, float]:
-        """Return by what share the predictions' total exceeds the target's, and its error."""
-        errors, sizes = self.expected - self.actual, np.abs(self.actual)
-        total = sizes.sum() or np.nan
-        balance = errors.sum() / total
-        return balance, float(np.linalg.norm(errors - balance * sizes) / total)
 
     def gini(self) -> dict[str, float]:
         """Return the Gini index of the Lorenz curve, and its share of a perfect ranking's."""

@@ -3,7 +3,7 @@
 import numpy as np
 
 from xaikit.aliases import Floats
-from xaikit.metrics.weighted import Estimate
+from xaikit.metrics.weighted import Tally
 
 
 def uninterpreted(model: Floats, surrogate: Floats, weights: Floats) -> float:
@@ -30,10 +30,10 @@ def price_errors(model: Floats, surrogate: Floats, weights: Floats) -> dict[str,
     }
 
 
-def skill_kept(null: Estimate, model: Estimate, surrogate: Estimate) -> float:
+def skill_kept(model_gain: Tally, surrogate_gain: Tally) -> float:
     """Return the share of the model's gain over a constant that the surrogate has too.
 
     It is NaN unless that gain is clearly positive.
     """
-    gain = null - model
-    return (null.mean - surrogate.mean) / gain.mean if gain.mean > 2 * gain.stderr else np.nan
+    is_clear = model_gain.mean > 2 * model_gain.stderr
+    return surrogate_gain.mean / model_gain.mean if is_clear else np.nan

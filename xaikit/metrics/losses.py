@@ -33,6 +33,8 @@ class Loss:
         As reports show it.
     assumed : bool
         Whether xaikit chose it, because neither the user nor the model named one.
+    is_by_row : bool
+        Whether it is known to be a mean over rows, so that it can be summed by partition.
     """
 
     name: str
@@ -41,6 +43,7 @@ class Loss:
     _accepts: Callable[[Floats], Any] = field(default=_anything, repr=False, compare=False)
     _needs: str = field(default="", repr=False, compare=False)
     assumed: bool = False
+    is_by_row: bool = True
 
     def __call__(self, target: Floats, predictions: Floats, weights: Floats) -> Estimate:
         """Score predictions. The mean is not finite if one is outside the loss's domain."""
@@ -140,7 +143,7 @@ def _from_function(function: Callable[..., Any]) -> Loss:
         spread = np.sqrt(count * (count - 1)) * (partial_losses.mean() - partial_losses)
         return Estimate(whole + spread, np.ones(count))
 
-    return Loss(name, name, estimate)
+    return Loss(name, name, estimate, is_by_row=False)
 
 
 def _tweedie(name: str, label: str, power: float) -> Loss:
@@ -163,7 +166,14 @@ _LOSSES = {
         Loss("absolute_error", "absolute error", _absolute),
         Loss("brier", "Brier score", _squared, _is_share, "between 0 and 1"),
         Loss("log_loss", "log loss", _by_row(_log_loss), _is_share, "between 0 and 1"),
-        Loss("auc", "1 − AUC", _one_minus_auc, lambda y: set(y) == {0, 1}, "of both 0s and 1s"),
+        Loss(
+            "auc",
+            "1 − AUC",
+            _one_minus_auc,
+            lambda y: set(y) == {0, 1},
+            "of both 0s and 1s",
+            is_by_row=False,
+        ),
         _tweedie("poisson", "Poisson deviance", 1),
         _tweedie("gamma", "gamma deviance", 2),
     )

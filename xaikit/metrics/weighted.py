@@ -1,5 +1,6 @@
 """Weighted means with their standard errors."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,8 +26,63 @@ class Estimate:
     @property
     def stderr(self) -> float:
         """The mean's standard error, √Σw²(d − d̄)² / Σw."""
-        deviations = self.weights * (self.values - self.mean)
-        return float(np.sqrt(deviations @ deviations) / self.weights.sum())
+        return Tally.of(self).stderr
 
     def __sub__(self, other: "Estimate") -> "Estimate":
-        return Estimate(self.values - other.values, self.weights)
+        with np.errstate(invalid="ignore"):  # two infinite losses have no difference
+            return Estimate(self.values - other.values, self.weights)
+
+
+@dataclass(frozen=True)
+class Tally:
+    """An `Estimate` without its units. Tallies of different rows add up to that of them all.
+
+    Attributes
+    ----------
+    count : int
+    weight, mean : float
+    """
+
+    count: int
+    weight: float
+    mean: float
+    _squares: tuple[float, float, float]  # Σw²(d − d̄)ᵏ, for k from 0 to 2
+
+    @classmethod
+    def of(cls, estimate: Estimate) -> "Tally":
+        """Sum an estimate's units."""
+        weights, mean = estimate.weights, estimate.mean
+        with np.errstate(invalid="ignore"):  # an infinite loss has no standard error
+            deviations = weights * (estimate.values - mean)
+            squares = weights @ weights, weights @ deviations, deviations @ deviations
+        return cls(len(weights), float(weights.sum()), mean, tuple(map(float, squares)))  # type: ignore[arg-type]
+
+    @property
+    def total(self) -> float:
+        """The weighted sum."""
+        return self.mean * self.weight
+
+    @property
+    def stderr(self) -> float:
+        """The mean's standard error."""
+        return math.sqrt(max(self._squares[2], 0)) / self.weight
+
+    def __add__(self, other: "Tally") -> "Tally":
+        weight = self.weight + other.weight
+        mean = (self.total + other.total) / weight
+        squares = zip(self._about(mean), other._about(mean), strict=True)
+        return Tally(self.count + other.count, weight, mean, tuple(a + b for a, b in squares))  # type: ignore[arg-type]
+
+    def _about(self, mean: float) -> tuple[float, float, float]:
+        shift, (none, first, second) = self.mean - mean, self._squares
+        return none, first + shift * none, second + shift * (2 * first + shift * none)
+
+
+def ratio(top: Tally, bottom: Tally, difference: Tally) -> tuple[float, float]:
+    """Return the ratio of two means, and its standard error, given also top − bottom."""
+    size = bottom.mean or math.nan
+    value = top.mean / size
+    variance = (1 - value) * (
+        top.stderr**2 - value * bottom.stderr**2
+    ) + value * difference.stderr**2
+    return value, math.sqrt(max(variance, 0)) / abs(size)

@@ -4,7 +4,8 @@ import copy
 import zlib
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -22,6 +23,7 @@ from xaikit.engine.routes import Route, StoredRoute
 from xaikit.engine.scale import Scale
 from xaikit.engine.wrappers import Predictions
 from xaikit.errors import InputError, require_count
+from xaikit.metrics.weighted import Estimate, Tally
 from xaikit.problem.defaults import check_offset, check_target, choose_loss, for_roles
 from xaikit.problem.reading import (
     Reader,
@@ -30,9 +32,13 @@ from xaikit.problem.reading import (
     choose_features,
     describe_features,
     read_data,
+    survey_partitioned,
 )
+from xaikit.problem.streams import split_fifth, standing_for, total_over
 
 DEFAULT_ROWS = 1000
+Key = TypeVar("Key")
+Total = TypeVar("Total")
 
 
 class Problem:
@@ -43,7 +49,8 @@ class Problem:
     model : fitted model, callable, Function or Predictions
         A callable takes a DataFrame and returns predictions.
     data : table
-        A pandas, Polars or Arrow table, or a NumPy array. Surrogates are fitted on it.
+        A pandas, Polars or Arrow table, or a NumPy array. Surrogates are fitted on it. For a
+        Parquet path, an Arrow data set or a Dask DataFrame, see `Partitioned`.
     test : table, optional
         Held-out rows, on which fidelity and losses are scored.
     features : sequence of names, optional
@@ -88,6 +95,8 @@ class Problem:
     engine : Engine
     challenger : Problem or None
         The other model, on the same rows.
+    allowance : int or None
+        The model rows that `compare` allows one explainer: see `afford`.
     """
 
     def __init__(
@@ -124,31 +133,39 @@ class Problem:
         for role in roles:
             if test is not None and role.given and role.name is None:
                 raise InputError(f"With test, give the {role.title} as the name of a column.")
+        given = {"data": data, "test": test, "background": background}
+        given = {
+            what: table for what, table in given.items() if table is not None or what == "data"
+        }
+        models = [model] if challenger is None else [model, challenger]
+        surveys = survey_partitioned(given, models, features, roles, int(seed))
+        given |= {what: survey.frame for what, survey in surveys.items()}
         adapter = adapter_for(model)
-        frame = read_data(data, model, adapter, features)
+        frame = read_data(given["data"], model, adapter, features)
         own_features = adapter.features(model, list(frame.columns))
         self.features, inputs = choose_features(frame, own_features, features, roles)
         self._columns = list(frame.columns)
-        tables = {"data": frame} | {
-            what: self._as_frame(table, what)
-            for what, table in (("test", test), ("background", background))
-            if table is not None
+        tables = {
+            what: self._as_frame(table, what) for what, table in (given | {"data": frame}).items()
         }
 
         adapted = for_roles(adapter.adapt(model, as_inputs(frame, inputs)), roles, output)
         self.scale = Scale.of(adapted, link, output)
         check_offset(adapted, self.scale, roles)
         self.schema = describe_features(adapted, self.features, tables)
-        self._reader = reader = Reader(self.schema, roles, adapted, self.scale)
-        self.data = reader.full(frame, "data")
-        self.test = None if test is None else reader.full(tables["test"], "test")
-        self.scoring = self.data if self.test is None else self.test
+        self.reader = reader = Reader(self.schema, roles, adapted, self.scale)
+        samples = {
+            what: standing_for(
+                (reader.features_of if what == "background" else reader.full)(table, what),
+                surveys.get(what),
+                what,
+            )
+            for what, table in tables.items()
+        }
+        self.data, self.test = samples["data"], samples.get("test")
+        self.scoring = samples.get("test", self.data)
         self.held_out = False
-        self.background = (
-            self.data
-            if background is None
-            else reader.features_of(tables["background"], "background")
-        ).without_zero_weights()
+        self.background = samples.get("background", self.data).without_zero_weights()
 
         self.loss = choose_loss(loss, adapted, self.scale, self.data.target)
         if self.scoring.target is not None:
@@ -179,10 +196,13 @@ class Problem:
             if role.given
         }
         self._grids: dict[tuple[Name, int], pd.DataFrame] = {}
+        self.allowance: int | None = None
         self.challenger: Problem | None = None
+        # Whatever is derived from this problem, workers are sent this one copy of it.
+        self.original = route.owner = copy.copy(self)
         if challenger is not None:
             try:
-                self.challenger = self._for_model(challenger, tables, roles, engine)
+                self.challenger = self._for_model(challenger, tables | surveys, roles, engine)
             except InputError as error:
                 raise type(error)(f"In the challenger: {error}") from error
 
@@ -211,7 +231,7 @@ class Problem:
         if rows is not None and np.isscalar(rows):
             require_count("rows", rows)
         elif rows is not None:
-            return self._reader.features_of(self._as_frame(rows, "rows"), "rows")
+            return self.reader.features_of(self._as_frame(rows, "rows"), "rows")
         population = self.scoring.without_zero_weights()
         return population.subsample(DEFAULT_ROWS if rows is None else int(rows), self.rng("rows"))
 
@@ -265,18 +285,46 @@ class Problem:
 
         The fifth is kept from surrogates only. The background and `scoring` stay whole.
         """
-        weighted = np.flatnonzero(self.data.weights)
-        if self.test is not None or len(weighted) < 5:
+        if self.test is not None or np.count_nonzero(self.data.weights) < 5:
             return self
-        order = self.rng("hold out").permutation(weighted)
         problem = copy.copy(self)
-        problem.test = self.data.take(np.sort(order[: len(order) // 5]))
-        problem.data = self.data.take(np.sort(order[len(order) // 5 :]))
+        problem.data, problem.test = split_fifth(self.data, self.rng("hold out"))
         problem.held_out = True
         return problem
 
+    def afford(self, usual: int, times: int) -> int:
+        """Return the usual budget, or less if the `allowance` must pay it so many times."""
+        if self.allowance is None or self.engine.coalition_cost() == 1:
+            return usual
+        return min(usual, max(self.allowance // times, 1))
+
+    def total(self, task: "Callable[[Problem, Sample], Total]", sample: Sample) -> Total:
+        """Add up what a task returns for all the weighted rows that a sample stands for.
+
+        For rows in memory it is called once. For a partitioned table it is called for each batch,
+        on any workers, so it must use no rows of the problem but its background. Outcomes are
+        added with ``+``, and dicts of them key by key.
+        """
+        if sample.whole is None:
+            return task(self, sample.without_zero_weights())
+        outcome: Total = total_over(sample.whole, task, self)
+        return outcome
+
+    def estimate(
+        self,
+        task: "Callable[[Problem, Sample], Mapping[Key, Estimate]]",
+        sample: Sample,
+        *,
+        whole: bool = True,
+    ) -> dict[Key, Tally]:
+        """Tally what a task gives row by row: as `total` would, or for the sample alone."""
+        tallied = partial(_tallied, task)
+        return (
+            self.total(tallied, sample) if whole else tallied(self, sample.without_zero_weights())
+        )
+
     def _for_model(
-        self, model: Any, tables: Mapping[str, pd.DataFrame], roles: Roles, engine: str
+        self, model: Any, tables: Mapping[str, Any], roles: Roles, engine: str
     ) -> "Problem":
         """Declare another model on the same rows: with its own features, or else with these."""
         if isinstance(model, Predictions) and model.link is None and roles.offset.given:
@@ -307,6 +355,12 @@ def require_problem(problem: object) -> None:
         raise InputError(
             f"The first argument is a {type(problem).__name__}; pass xk.Problem(model, data)."
         )
+
+
+def _tallied(
+    task: Callable[[Problem, Sample], Mapping[Key, Estimate]], problem: Problem, rows: Sample
+) -> dict[Key, Tally]:
+    return {key: Tally.of(estimate) for key, estimate in task(problem, rows).items()}
 
 
 def _column_of(model: Any) -> Name:

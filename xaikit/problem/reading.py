@@ -1,6 +1,6 @@
 """From the user's tables to samples: which columns are features, and what each role holds."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,12 +8,14 @@ import numpy as np
 import pandas as pd
 
 from xaikit.aliases import Floats, Name
-from xaikit.data.features import Feature, Schema
+from xaikit.data.features import MOST_FEATURES, Feature, Schema
 from xaikit.data.frames import as_frame, require_columns
 from xaikit.data.labels import distinct_labels, label_codes, refuse_unknown
+from xaikit.data.partitions import Partitioned
 from xaikit.data.roles import Role
 from xaikit.data.sample import Sample
-from xaikit.engine.adapters import AdaptedModel, Adapter
+from xaikit.data.survey import Survey, survey
+from xaikit.engine.adapters import AdaptedModel, Adapter, adapter_for
 from xaikit.engine.scale import Scale
 from xaikit.errors import InputError, listing
 
@@ -41,6 +43,27 @@ def read_data(data: Any, model: Any, adapter: Adapter, features: Any) -> pd.Data
     return as_frame(data, "data", names)
 
 
+def survey_partitioned(
+    tables: Mapping[str, Any], models: Sequence[Any], features: Any, roles: Roles, seed: int
+) -> dict[str, Survey]:
+    """Survey those of the tables that are not in memory, in the columns that some models need."""
+    found = {what: table for what, table in tables.items() if isinstance(table, Survey)}
+    for what, given in tables.items():
+        if (table := Partitioned.of(given)) is None:
+            continue
+        if any(role.given and role.name is None for role in roles):
+            raise InputError("With partitioned data, give every role as the name of a column.")
+        own = [adapter_for(model).features(model, table.columns) for model in models]
+        header = pd.DataFrame(columns=table.columns)
+        names = [
+            *choose_features(header, own[0], features, roles)[0],
+            *(n for of in own for n in of or ()),
+        ]
+        wanted = [*names, *(role.name for role in roles if role.given)]
+        found[what] = survey(table, wanted, list(dict.fromkeys(names)), roles.weight.name, seed)
+    return found
+
+
 def choose_features(
     frame: pd.DataFrame, own: Sequence[Name] | None, asked: Any, roles: Roles
 ) -> tuple[list[Name], list[Name]]:
@@ -53,6 +76,11 @@ def choose_features(
     inputs = features if own is None else list(own)
     if not features:
         raise InputError("There are no features; give data at least one column with no other role.")
+    if len(features) > MOST_FEATURES:
+        raise InputError(
+            f"There are {len(features):,} features, over the limit of {MOST_FEATURES:,}; explain a "
+            "Pipeline in its input columns, or a function of fewer."
+        )
     if len(set(features)) < len(features):
         repeated = {name for name in features if features.count(name) > 1}
         raise InputError(f"features names {listing(repeated)} more than once; name each once.")
@@ -106,13 +134,13 @@ class Reader:
     model: AdaptedModel
     scale: Scale
 
-    def full(self, frame: pd.DataFrame, what: str) -> Sample:
-        """Read ``data`` or ``test``, which must have every role."""
+    def full(self, frame: pd.DataFrame, what: str, is_part: bool = False) -> Sample:
+        """Read ``data`` or ``test``, which must have every role. A part of one may lack a class."""
         target, weight, offset, *_ = self.roles
         return Sample(
             self.schema.conform(frame, what),
             weight.weights(frame, what) if weight.given else np.ones(len(frame)),
-            self._target(frame, what) if target.given else None,
+            self._target(frame, what, is_part) if target.given else None,
             offset.numbers(frame, what) if offset.given else None,
             self._stored(frame, what),
             labels=self._labels(frame, what) if self.roles.label.given else None,
@@ -143,7 +171,7 @@ class Reader:
         labels: pd.Index = pd.Index(frame[name], tupleize_cols=False)
         return labels
 
-    def _target(self, frame: pd.DataFrame, what: str) -> Floats:
+    def _target(self, frame: pd.DataFrame, what: str, is_part: bool) -> Floats:
         output, classes = self.scale.output, self.model.classes
         if output is None:
             return self.roles.target.numbers(frame, what)
@@ -152,7 +180,7 @@ class Reader:
         if classes is None:
             classes = labels
             output = next((label for label in labels if str(label) == str(output)), output)
-            if output not in labels:
+            if output not in labels and not is_part:
                 raise InputError(
                     f"No target in {what} is {output!r}; set output to one of {listing(labels)}, "
                     "or leave it out for a regression."

@@ -25,7 +25,17 @@ def assess(problem: Problem) -> Assessment:
     labelled = splits if problem.scoring.target is not None else {}
     profiler = _Profiler(problem, list(splits.values()))
     features, bands, cells = zip(*in_parallel(profiler, problem.schema.values()), strict=True)
-    notes = []
+    notes = [
+        f"The {what} rows are partitioned. "
+        + (
+            "The loss, skill and balance are of them all, and all else"
+            if scored.is_whole
+            else "All"
+        )
+        + f" is of a sample of {len(scored.rows):,}, totals and hashes too."
+        for what, scored in splits.items()
+        if scored.rows.whole is not None
+    ]
     for what, scored in labelled.items():
         if clipped := problem.loss.clipped_rows(scored.response):
             notes.append(f"Log loss clips {clipped:,} predictions of 0 or 1 in {what}.")
@@ -36,7 +46,7 @@ def assess(problem: Problem) -> Assessment:
     curves = {
         what: scored.experience.ranking.lorenz(scored.experience.actual)
         for what, scored in labelled.items()
-        if scored.experience.observed.min() >= 0 < scored.mean
+        if scored.experience.observed.min() >= 0 < scored.experience.actual.sum()
     }
     described = {what: _describe(problem.splits[what], scored) for what, scored in splits.items()}
     performance = {what: scored.performance() for what, scored in labelled.items()}
@@ -55,13 +65,14 @@ def assess(problem: Problem) -> Assessment:
 
 
 def _describe(whole: Sample, scored: Scored) -> dict[str, Any]:
-    exposure, features = scored.experience.exposure.sum(), np.array(whole.digest, "S")
+    totals, features = scored.totals, np.array(whole.digest, "S")
+    rows = whole.whole.rows if whole.whole is not None and scored.is_whole else len(whole)
     return {
-        "rows": len(whole),
-        "weightless": len(whole) - len(scored.rows),
-        "exposure": exposure,
-        "observed": scored.mean,
-        "predicted": scored.experience.expected.sum() / exposure,
+        "rows": rows,
+        "weightless": rows - totals["exposure"].count,
+        "exposure": totals["exposure"].total,
+        "observed": totals["actual"].mean / totals["exposure"].mean,
+        "predicted": totals["expected"].mean / totals["exposure"].mean,
         "data": digest_of(features, whole.target, whole.offset),
         # Single precision, so that another processor's rounding seldom changes it.
         "predictions": digest_of(scored.response.astype(np.float32)),

@@ -25,8 +25,10 @@ def challenge(problem: Problem, challenger: Problem) -> Challenge:
     """Compare two models' losses and predictions on the same rows, and explain their difference."""
     pairs = []
     for what, rows in problem.splits.items():
-        ours = Scored(problem, rows)
-        pairs.append((ours, Scored(challenger, challenger.splits[what], ours.has_exposure)))
+        ours = Scored(problem, rows, whole=False)
+        pairs.append(
+            (ours, Scored(challenger, challenger.splits[what], ours.has_exposure, whole=False))
+        )
     is_ratio = all(scored.at_zero_offset.min() > 0 for pair in pairs for scored in pair)
     gaps = [_gap(ours, theirs, is_ratio) for ours, theirs in pairs]
 
@@ -38,6 +40,8 @@ def challenge(problem: Problem, challenger: Problem) -> Challenge:
     double_lift.insert(4, "challenger", expected[double_lift.index - 1])
     size = 1.0 if is_ratio else np.average(np.abs(ours.at_zero_offset), weights=exposure) or 1.0
     notes, explanation = [], None
+    if ours.rows.whole is not None:
+        notes.append(f"Both models are scored on a sample of {len(ours.rows):,} rows.")
     if np.ptp(gaps[0]) <= _SAME * size:
         notes.append("The change is the same in every row, so no feature explains it.")
     else:
@@ -63,9 +67,8 @@ def _gap(ours: Scored, theirs: Scored, is_ratio: bool) -> Floats:
 def _performance(ours: Scored, theirs: Scored) -> pd.DataFrame:
     if ours.rows.target is None:
         return pd.DataFrame()
-    with np.errstate(invalid="ignore"):
-        gap = theirs.loss - ours.loss
-        paired = {"loss": gap.mean, "loss_stderr": gap.stderr}
+    gap = theirs.loss - ours.loss
+    paired = {"loss": gap.mean, "loss_stderr": gap.stderr}
     rows = {"model": ours.performance(), "challenger": theirs.performance(), "gap": paired}
     return pd.DataFrame.from_dict(rows, orient="index")
 

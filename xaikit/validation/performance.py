@@ -1,7 +1,7 @@
 """How well a problem's model predicts the target of some rows."""
 
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,7 @@ from xaikit.aliases import Floats
 from xaikit.data.sample import Sample
 from xaikit.engine.links import LOG
 from xaikit.metrics.experience import TENTHS, Experience, Ranking
-from xaikit.metrics.weighted import Estimate
+from xaikit.metrics.weighted import Estimate, Tally, ratio
 from xaikit.problem.problem import Problem
 
 
@@ -21,60 +21,61 @@ class Scored:
     ----------
     has_exposure : bool, optional
         Whether the offset is the log of an exposure. By default, if the model's link is the log.
+    whole : bool
+        Whether losses are summed over all of a partitioned table, and not just its sample.
     """
 
-    def __init__(self, problem: Problem, split: Sample, has_exposure: bool | None = None) -> None:
+    def __init__(
+        self, problem: Problem, split: Sample, has_exposure: bool | None = None, whole: bool = True
+    ) -> None:
         self.rows = rows = split.without_zero_weights()
-        self._loss = problem.loss
+        self._problem = problem
+        self.is_whole = whole and problem.loss.is_by_row
         self.has_exposure = (
             problem.scale.model_link == LOG if has_exposure is None else has_exposure
         )
         self.response = problem.engine.response(rows)
         self.at_zero_offset = predicted = self.response
-        self._units: Floats | float = 1.0
+        self.units: Floats | float = 1.0
         if rows.offset is not None:
             self.at_zero_offset = problem.engine.response(
                 replace(rows, offset=None, origin=_all(rows))
             )
             if self.has_exposure:
-                self._units = np.exp(rows.offset)
+                self.units = np.exp(rows.offset)
                 is_own = problem.scale.model_link == LOG  # then ties survive rounding
-                predicted = self.at_zero_offset if is_own else self.response / self._units
+                predicted = self.at_zero_offset if is_own else self.response / self.units
         target = np.full(len(rows), np.nan) if rows.target is None else rows.target
-        self.experience = Experience(rows.weights * self._units, target / self._units, predicted)
-
-    @cached_property
-    def mean(self) -> float:
-        """The target's mean per unit of exposure."""
-        return float(self.experience.actual.sum() / self.experience.exposure.sum())
+        self.experience = Experience(rows.weights * self.units, target / self.units, predicted)
 
     @cached_property
     def loss(self) -> Estimate:
         """The model's loss."""
         assert self.rows.target is not None
-        return self._loss(self.rows.target, self.response, self.rows.weights)
+        return self._problem.loss(self.rows.target, self.response, self.rows.weights)
 
-    def _loss_of_constant(self) -> Estimate:
-        """Return the loss of the best constant: the mean, or the loss's own quantile."""
-        assert self.rows.target is not None
-        constant, rows = self.mean, self.experience
-        if (level := self._loss.quantile) is not None:
+    @cached_property
+    def totals(self) -> dict[str, Tally]:
+        """The sums behind the performance: over all of a partitioned table, if they can be."""
+        experience, problem = self.experience, self._problem
+        constant = experience.actual.sum() / experience.exposure.sum()
+        if (level := problem.loss.quantile) is not None and self.rows.target is not None:
             constant = np.quantile(
-                rows.observed, level, weights=rows.exposure, method="inverted_cdf"
+                experience.observed, level, weights=experience.exposure, method="inverted_cdf"
             )
-        return self._loss(
-            self.rows.target, np.full(len(self.rows), constant) * self._units, self.rows.weights
+        return problem.estimate(
+            partial(_by_row, constant, self.has_exposure), self.rows, whole=self.is_whole
         )
 
     def performance(self) -> dict[str, float]:
         """Return the loss, the skill, the balance and the Gini index, with standard errors."""
-        loss, null = self.loss, self._loss_of_constant()
-        with np.errstate(all="ignore"):  # a prediction outside the loss's domain makes it infinite
-            kept = loss.mean / (null.mean or np.nan)
-            influence = Estimate((loss.values - kept * null.values) / null.mean, loss.weights)
-            scores = {"loss": loss.mean, "loss_stderr": loss.stderr}
-            scores |= {"skill": 1 - kept, "skill_stderr": influence.stderr}
-        scores["balance"], scores["balance_stderr"] = self.experience.balance()
+        found = self.totals
+        kept, skill_stderr = ratio(found["loss"], found["constant"], found["loss less constant"])
+        scores = {"loss": found["loss"].mean, "loss_stderr": found["loss"].stderr}
+        scores |= {"skill": 1 - kept, "skill_stderr": skill_stderr}
+        scores["balance"], scores["balance_stderr"] = ratio(
+            found["excess"], found["size"], found["excess less size"]
+        )
         return scores | self.experience.gini()
 
     def by_tenth(self, ranking: Ranking | None = None) -> pd.DataFrame:
@@ -83,6 +84,21 @@ class Scored:
         return table.set_axis(pd.RangeIndex(1, TENTHS + 1, name="tenth"))[
             table["rows"].to_numpy() > 0
         ]
+
+
+def _by_row(
+    constant: float, has_exposure: bool, problem: Problem, rows: Sample
+) -> dict[str, Estimate]:
+    scored = Scored(problem, rows, has_exposure)
+    experience, ones = scored.experience, np.ones(len(rows))
+    excess, size = experience.expected - experience.actual, np.abs(experience.actual)
+    amounts = {name: getattr(experience, name) for name in ("exposure", "actual", "expected")}
+    amounts |= {"excess": excess, "size": size, "excess less size": excess - size}
+    found = {name: Estimate(values, ones) for name, values in amounts.items()}
+    if rows.target is not None:
+        null = problem.loss(rows.target, constant * scored.units * ones, rows.weights)
+        found |= {"loss": scored.loss, "constant": null, "loss less constant": scored.loss - null}
+    return found
 
 
 def _all(rows: Sample) -> tuple[Sample, np.ndarray]:

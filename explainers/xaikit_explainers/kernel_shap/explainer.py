@@ -27,17 +27,18 @@ class KernelSHAP:
 
     Parameters
     ----------
-    budget : int
-        Model rows per explained row. A coalition costs one for each distinct background row, or 1
-        in all on the tree route.
+    budget : int, optional
+        Model rows per explained row, by default 20,000. A coalition costs one for each distinct
+        background row, or 1 in all on the tree route.
     """
 
-    budget: int = 20_000
+    budget: int | None = None
     name: str = "kernel_shap"
     first_choice: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
-        xk.require_count("budget", self.budget)
+        if self.budget is not None:
+            xk.require_count("budget", self.budget)
 
     def explain(self, problem: xk.Problem, rows: pd.DataFrame) -> xk.Explanation:
         """Estimate each row's Shapley values as well as the budget allows."""
@@ -45,17 +46,18 @@ class KernelSHAP:
         eta, rng = engine.predict(rows), problem.rng("kernel_shap")
         cost, fewest = engine.coalition_cost(), fewest_pairs(features)
         needed = 2 * fewest * min(cost, _FEWEST_DONORS)
-        if self.budget < needed:
+        budget = self.budget or max(problem.afford(xk.DEFAULT_BUDGET, len(rows)), needed)
+        if budget < needed:
             raise xk.InputError(
                 f"KernelSHAP needs a budget of at least {needed:,} for {features} features, "
-                f"not {self.budget:,}."
+                f"not {budget:,}."
             )
-        pairs = min(all_pairs(features), self.budget // (2 * cost))
+        pairs = min(all_pairs(features), budget // (2 * cost))
         notes = []
         if features == 1:
             values, variance = (eta - engine.base)[:, None], np.zeros((len(rows), 1))
         elif pairs < fewest:
-            pairs, count = fewest, self.budget // (2 * fewest)
+            pairs, count = fewest, budget // (2 * fewest)
             donors = problem.background.take(problem.background.draw(count, rng))
             games = _Games(engine, donors, features, pairs, rng)
             values, variance = games.fit(rows, eta, sampled=True)
@@ -73,7 +75,7 @@ class KernelSHAP:
             stderr=pd.DataFrame(np.sqrt(variance), rows.index, rows.columns),
             additive=True,
         )
-        settings = {"coalitions": 2 * pairs, "exact": not notes}
+        settings = {"budget": budget, "coalitions": 2 * pairs, "exact": not notes}
         return xk.Explanation(attributions=attributions, settings=settings, notes=notes)
 
 

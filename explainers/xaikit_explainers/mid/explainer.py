@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from numbers import Real
 from typing import Any, ClassVar
 
@@ -11,8 +11,9 @@ import numpy as np
 import pandas as pd
 
 import xaikit as xk
+from xaikit_explainers.mid.design import Design
 from xaikit_explainers.mid.knots import LevelAxes, NumericAxes
-from xaikit_explainers.mid.moments import accumulate
+from xaikit_explainers.mid.moments import Moments, accumulate
 from xaikit_explainers.mid.screening import Pair
 from xaikit_explainers.mid.solve import System
 from xaikit_explainers.mid.tuning import Choice, Rows, Search
@@ -67,6 +68,7 @@ class MID:
     weighted_knots: bool = False
     name: str = "mid"
     first_choice: ClassVar[bool] = True
+    asks_model: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         if self.basis not in ("linear", "constant"):
@@ -92,11 +94,13 @@ class MID:
         training, terms = Rows(data.X, eta - mean, weights), Terms(self, problem, data)
         search = Search(training, terms.mains, terms.pairs, self._given())
         choice, design, validated_on = search.run(problem.rng("mid"))
-        system = System(design, accumulate(design, *training))
+        moments = problem.total(partial(_moments, design, mean, data.weights.mean()), data)
+        system = System(design, moments)
+        mean += system.intercept
         fitted = system.solve(choice.penalties, len(design.terms))
 
         pairs = sum(len(term.axes) == 2 for term in fitted)
-        notes = []
+        notes = [] if data.whole is None else ["Its final fit sums over every partition."]
         if pairs < len(terms.pair_names):
             notes.append(f"Keeps {pairs} of {len(terms.pair_names):,} pairs, the strongest.")
         for axis, *others in design.terms:
@@ -117,6 +121,12 @@ class MID:
             given |= {name: given[name] or 0.0 for name in _PENALTIES}
         given["pair_share"] = None if self.interactions == "auto" else 1.0
         return {name: value for name, value in given.items() if value is not None}
+
+
+def _moments(
+    design: Design, mean: float, unit: float, problem: xk.Problem, rows: xk.Sample
+) -> Moments:
+    return accumulate(design, rows.X, problem.engine.predict(rows) - mean, rows.weights / unit)
 
 
 def _recorded(choice: Choice) -> dict[str, Any]:

@@ -28,6 +28,14 @@ class Moments:
     total: float
     squares: float
 
+    def __add__(self, other: "Moments") -> "Moments":
+        return Moments(
+            *(
+                ours + theirs
+                for ours, theirs in zip(vars(self).values(), vars(other).values(), strict=True)
+            )
+        )
+
     def squared_error(self, intercept: float, coefficients: xk.Floats) -> float:
         """Return the mean squared error on these rows of a fit of the first so many terms."""
         used = slice(len(coefficients))

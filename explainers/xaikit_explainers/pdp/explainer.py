@@ -28,9 +28,9 @@ class PDP:
         Points of your own for some features.
     ice : int
         How many of the explained rows get individual curves.
-    budget : int
-        Model rows per grid point, and per explained row. A larger background is sampled by weight,
-        with standard errors. The tree route always takes the whole background.
+    budget : int, optional
+        Model rows per grid point, and per explained row; by default 20,000. A larger background is
+        sampled by weight, with standard errors. The tree route always takes the whole background.
     pairs : int, "all" or sequence of pairs of names, optional
         The pairs that get a surface and Friedman's H. A number takes every pair of so many of the
         most important features. The statistics are in ``tables``, as ``"h"`` and ``"h_pairs"``.
@@ -39,7 +39,7 @@ class PDP:
     grid_size: int = 100
     grid: Mapping[xk.Name, Sequence[Any]] = field(default_factory=dict)
     ice: int = 50
-    budget: int = 20_000
+    budget: int | None = None
     pairs: int | str | Sequence[Sequence[xk.Name]] | None = None
     name: str = "pdp"
     first_choice: ClassVar[bool] = True
@@ -47,19 +47,22 @@ class PDP:
     def __post_init__(self) -> None:
         xk.require_count("grid_size", self.grid_size, least=2)
         xk.require_count("ice", self.ice, least=0)
-        xk.require_count("budget", self.budget, least=30)
+        if self.budget is not None:
+            xk.require_count("budget", self.budget, least=30)
 
     def explain(self, problem: xk.Problem, rows: pd.DataFrame) -> xk.Explanation:
         """Trace every feature's curve, and read each row's attributions off it."""
         problem.schema.names(list(self.grid))
         engine = problem.engine
-        for_curves = _Dependence(problem, self.budget, "pdp", size=1)
-        for_rows = _Dependence(problem, self.budget // len(problem.features), "pdp", size=1)
         explained = problem.rows(rows)
         with_curves = np.sort(problem.rng("ice").permutation(len(rows))[: self.ice])
         shown = explained.take(with_curves)
         grids = {n: problem.grid(n, self.grid.get(n, self.grid_size)) for n in problem.features}
         points = problem.grid_rows(grids)
+        uses = sum(map(len, grids.values())) + len(rows) * (1 if self.pairs is None else 3)
+        budget = self.budget or problem.afford(xk.DEFAULT_BUDGET, uses)
+        for_curves = _Dependence(problem, budget, "pdp", size=1)
+        for_rows = _Dependence(problem, budget // len(problem.features), "pdp", size=1)
         values, stderr = np.empty((2, *rows.shape))
         tables, ice = {}, {}
         for position, name in enumerate(xk.track(problem.features)):
@@ -75,8 +78,8 @@ class PDP:
         if self.pairs is not None:
             sizes = np.average(np.abs(values), axis=0, weights=explained.weights)
             pairs = choose_pairs(problem, self.pairs, sizes)
-            statistics, strengths, sampled = friedman_h(problem, explained, pairs, self.budget)
-            by_pair, also_sampled = surfaces(problem, pairs, self.budget)
+            statistics, strengths, sampled = friedman_h(problem, explained, pairs, budget)
+            by_pair, also_sampled = surfaces(problem, pairs, budget)
             tables |= by_pair
             notes += sampled + also_sampled
         attributions = xk.Attributions(
@@ -90,6 +93,7 @@ class PDP:
             effects=xk.Effects(tables, ice, tuple(with_curves.tolist())),
             interactions=strengths,
             tables=statistics,
+            settings={"budget": budget},
             notes=notes,
         )
 

@@ -1,7 +1,7 @@
 """The explainer that gives rules."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -47,6 +47,10 @@ class Rules:
     conditions: int = 3
     samples: int = 4000
     name: str = "rules"
+    exempt_from: ClassVar[dict[str, str]] = {
+        "recovers_a_glm": "A dozen rules only approximate a straight line.",
+        "missing_values": "That check also asks for the GLM's own predictions.",
+    }
 
     def __post_init__(self) -> None:
         for setting, least in (("local", 0), ("per_row", 1), ("in_list", 1), ("conditions", 1)):

@@ -20,16 +20,17 @@ class ShapLibrary:
         ``"tree"`` is defined by the trees' training counts, not by the background. Its values are
         checked against their definition, and a model that shap misreads is refused. A Pipeline's
         transformed columns are summed by input. ``"auto"`` is ``"tree"`` wherever that applies.
-    budget : int
-        Model rows per explained row, for ``"kernel"``.
+    budget : int, optional
+        Model rows per explained row, for ``"kernel"``; by default 20,000.
     """
 
     algorithm: str = "auto"
-    budget: int = 20_000
+    budget: int | None = None
     name: str = "shap"
 
     def __post_init__(self) -> None:
-        xk.require_count("budget", self.budget)
+        if self.budget is not None:
+            xk.require_count("budget", self.budget)
         if self.algorithm not in ("auto", "kernel", "tree"):
             raise xk.InputError(
                 f"algorithm must be 'auto', 'kernel' or 'tree', not {self.algorithm!r}."

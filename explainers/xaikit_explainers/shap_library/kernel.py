@@ -17,13 +17,15 @@ _MOST_DONORS = 100
 
 
 def explain_by_kernel(
-    problem: xk.Problem, rows: pd.DataFrame, budget: int, notes: list[str]
+    problem: xk.Problem, rows: pd.DataFrame, budget: int | None, notes: list[str]
 ) -> xk.Explanation:
     """Explain against the whole background if the budget allows, else against drawn groups."""
     engine, features = problem.engine, len(problem.features)
     eta, whole = engine.predict(rows), engine.distinct_background
     fewest = min(2**features - 2, 6 * features)
-    if budget < (least := fewest * min(len(whole), _GROUPS)):
+    least = fewest * min(len(whole), _GROUPS)
+    budget = budget or max(problem.afford(xk.DEFAULT_BUDGET, len(rows)), least)
+    if budget < least:
         raise xk.InputError(
             f"shap needs a budget of at least {least:,} for {features} features, not {budget:,}."
         )
@@ -51,7 +53,7 @@ def explain_by_kernel(
     attributions = xk.Attributions(
         pd.DataFrame(means, rows.index, rows.columns), engine.base, stderr=stderr, additive=True
     )
-    settings = {"algorithm": "kernel", "coalitions": coalitions}
+    settings = {"algorithm": "kernel", "budget": budget, "coalitions": coalitions}
     return xk.Explanation(
         attributions=attributions, settings=settings, probes="mixtures", notes=notes
     )

@@ -55,6 +55,7 @@ class EBM:
     options: Mapping[str, Any] = field(default_factory=dict)
     name: str = "ebm"
     first_choice: ClassVar[bool] = True
+    asks_model: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         xk.require_count("rounds", self.rounds)

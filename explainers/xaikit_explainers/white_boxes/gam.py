@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from numbers import Real
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -42,6 +42,7 @@ class GAM:
     interactions: Sequence[Sequence[xk.Name]] = ()
     max_rows: int | None = None
     name: str = "gam"
+    asks_model: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         xk.require_count("splines", self.splines, least=4)

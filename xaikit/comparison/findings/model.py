@@ -111,7 +111,10 @@ class ModelChecks:
 
     def segments(self) -> Finding:
         """Check actual against expected in the bands of each feature."""
-        bands, total = dict(self.assessment.bands), self.assessment.data["exposure"].iloc[-1]
+        bands, total = (
+            dict(self.assessment.bands),
+            self.assessment.calibration[self.assessment.split]["exposure"].sum(),
+        )
         for name in (
             self.assessment.features["levels"].dropna().index
         ):  # every level, not the largest

@@ -11,7 +11,7 @@ from xaikit.compiled import blocks
 from xaikit.data.features import Schema
 from xaikit.data.frames import select
 from xaikit.engine.calling import refuse_missing
-from xaikit.engine.routes import rows_per_batch
+from xaikit.engine.routes import Route, rows_per_batch
 from xaikit.engine.terms.model import TermModel
 from xaikit.surrogate.additive import Term
 from xaikit.surrogate.axes import Axis, Basis
@@ -25,7 +25,7 @@ class Pair(NamedTuple):
     features: tuple[int, ...]
 
 
-class TermRoute:
+class TermRoute(Route):
     """Rows become each feature's main effect on each score, and their places on the pairs' axes."""
 
     name = "additive"

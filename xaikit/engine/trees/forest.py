@@ -12,6 +12,8 @@ from xaikit.engine.trees.bins import MISSING_BIN, Binning
 from xaikit.engine.trees.model import Tree, TreeModel
 from xaikit.errors import NotApplicable
 
+MOST_NODES = 50_000_000
+
 
 class Nodes(NamedTuple):
     """The nodes of every tree, in preorder: a left child directly follows its parent."""
@@ -83,6 +85,10 @@ def flatten(model: TreeModel, feature_of_column: Ints) -> Forest:
         raise NotApplicable("the model has no trees")
     trees = [*model.trees, *([] if model.intercept is None else [Tree.leaf(model.intercept)])]
     starts = np.cumsum([0] + [len(tree.left) for tree in trees])
+    if starts[-1] > MOST_NODES:
+        raise NotApplicable(
+            f"its trees have {starts[-1]:,} nodes, over the limit of {MOST_NODES:,}"
+        )
 
     def joined(field: str, dtype: type) -> NDArray[Any]:
         return np.concatenate([getattr(tree, field) for tree in trees], dtype=dtype)

@@ -11,14 +11,14 @@ from xaikit.data.features import Schema
 from xaikit.data.frames import select
 from xaikit.engine.calling import refuse_missing
 from xaikit.engine.distinct import distinct_rows
-from xaikit.engine.routes import rows_per_batch
+from xaikit.engine.routes import Route, rows_per_batch
 from xaikit.engine.trees.forest import flatten
 from xaikit.engine.trees.leaf_masks import LeafMasks
 from xaikit.engine.trees.model import TreeModel
 from xaikit.engine.trees.sweep import add_along_paths
 
 
-class TreeRoute:
+class TreeRoute(Route):
     """Compiled prediction on binned rows. Only the raw scores in `needed` are computed."""
 
     name = "tree"

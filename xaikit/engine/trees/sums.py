@@ -1,7 +1,7 @@
 """The exact averages over the background that follow from leaves that add up to η."""
 
 from collections.abc import Callable
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 import numpy as np
 
@@ -29,7 +29,7 @@ class LeafSums:
         self._features = features
         self._background = background
         # A feature is often asked about twice running: on its grid, and at the explained rows.
-        self._weighed_leaves = lru_cache(maxsize=1)(self._weigh_leaves)
+        self._last_weighed: dict[tuple[bool, ...], tuple[Ints, Floats, float]] = {}
 
     @cached_property
     def has_tables(self) -> bool:
@@ -88,7 +88,11 @@ class LeafSums:
         return self._forest.per_tree(self._value * shares)
 
     def _by_sweeps(self, bins: Ints, mask: Bools) -> Floats:
-        trees, amounts, constant = self._weighed_leaves(tuple(mask.tolist()))
+        members = tuple(mask.tolist())
+        trees, amounts, constant = weighed = self._last_weighed.get(members) or self._weigh_leaves(
+            members
+        )
+        self._last_weighed = {members: weighed}
         sums: Floats = add_along_paths(self._forest.nodes, trees, mask.copy(), amounts, bins)[0]
         return sums + constant
 

@@ -1,0 +1,105 @@
+"""What a black box is asked for, what becomes of one that fails part-way, and the limits."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import xaikit as xk
+import zoo
+from xaikit.comparison import run as running
+from xaikit.engine.trees import forest
+from xaikit_explainers import MID, KernelSHAP
+
+
+class Counted:
+    """A model with interactions that counts its rows, and can go wrong after so many."""
+
+    def __init__(self, fault=None):
+        self.rows, self.fault, self.fails_after = 0, fault, np.inf
+
+    def __call__(self, X):
+        self.rows += len(X)
+        values = np.tanh(X.to_numpy().cumsum(axis=1)).sum(axis=1)
+        return self.fault(values) if self.rows > self.fails_after else values
+
+
+def noise(rows, features):
+    return pd.DataFrame(np.random.default_rng(0).normal(size=(rows, features))).add_prefix("x")
+
+
+def test_default_budgets_keep_within_the_stated_rows_and_show_the_cost(capsys, monkeypatch):
+    methods = [
+        "kernel_shap",
+        "shapley",
+        "pdp",
+        "permutation",
+        "lime",
+        "ale",
+        MID(None, 3, smoothing=0.1),
+    ]
+    errors, data = {}, noise(3000, 6)
+    for most in (400_000, 1_600_000):
+        model = Counted()
+        problem = xk.Problem(model, data)
+        problem.engine.predict(problem.data)
+        model.rows = 0
+        study = xk.compare(problem, methods, 20, max_model_rows=most)
+        assert not study.failures
+        assert most / 3 < model.rows <= most
+        assert study["kernel_shap"].settings["budget"] == most // 7 // 20
+        errors[most] = study["kernel_shap"].attributions.stderr.mean(axis=None)
+    assert errors[400_000] > 1.5 * errors[1_600_000]
+    assert capsys.readouterr().err == ""
+
+    for threshold in ("_NOTABLE_SECONDS", "_LONG_SECONDS"):
+        monkeypatch.setattr(running, threshold, 0)
+    study = xk.compare(problem, [KernelSHAP(500), "pdp"], 20, budget=0, max_model_rows=20_000)
+    assert study["kernel_shap"].settings["budget"] == 500
+    assert "asked for up to 20,000" in capsys.readouterr().err.splitlines()[0]
+
+
+def test_methods_and_their_scoring_pay_once_for_a_coalition():
+    def asked(methods, **options):
+        model = Counted()
+        xk.compare(xk.Problem(model, noise(40, 5)), methods, noise(60, 5)[40:], **options)
+        return model.rows
+
+    alone = asked(["kernel_shap"], budget=0)
+    assert alone > 20 * 30 * 40
+    assert asked(["kernel_shap", KernelSHAP(name="again"), "break_down"]) < 1.4 * alone
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        (lambda values: 1 / 0, "The model failed on a DataFrame"),
+        (lambda values: values * np.nan, "missing or infinite"),
+        (lambda values: values[1:], "one prediction per row"),
+    ],
+)
+def test_a_model_that_goes_wrong_part_way_spoils_nothing_that_was_done(tmp_path, fault, message):
+    model, data = Counted(fault), noise(200, 3)
+    problem = xk.Problem(model, data)
+    sound = xk.explain(problem, "pdp", 5)
+    model.fails_after = model.rows + 2000  # enough for individual curves; the means are known
+    study = xk.compare(problem, ["pdp", "lime", MID(None)], 5)
+    assert (list(study), list(study.failures)) == (["pdp", "mid"], ["lime", "(scoring)"])
+    assert message in study.failures["lime"]
+    assert study["pdp"].attributions.values.equals(sound.attributions.values)
+
+    (tmp_path / "out").write_text("earlier")
+    model.fails_after = model.rows + 150_000
+    with pytest.raises(xk.ModelError, match=message):
+        xk.write_attributions(problem, "shapley", data, tmp_path / "out")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
+
+
+def test_input_past_a_limit_is_refused_before_the_model_is_called(monkeypatch):
+    model = Counted()
+    with pytest.raises(xk.InputError, match="1,001 features, over the limit of 1,000"):
+        xk.Problem(model, noise(2, 1001))
+    with pytest.raises(xk.InputError, match="'id' has over 50,000 levels"):
+        xk.Problem(model, pd.DataFrame({"id": np.arange(50_001).astype(str)}))
+    assert model.rows == 0
+    monkeypatch.setattr(forest, "MOST_NODES", 10)
+    assert "over the limit of 10" in zoo.case("lightgbm poisson").problem().engine.route_reason

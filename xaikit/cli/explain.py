@@ -1,0 +1,63 @@
+"""The command that writes every row's attributions."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from xaikit.cli import options as flag
+from xaikit.cli.options import option
+from xaikit.cli.setup import Setup
+from xaikit.progress import showing, step
+
+
+def explain(
+    files: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="[MODEL] DATA | SETUP.toml",
+            help="As for compare. DATA may be a folder of Parquet files.",
+        ),
+    ],
+    parquet: Annotated[Path, option("The Parquet file to write.", "FILE", "-o", "--parquet")],
+    explainer: Annotated[
+        str, option("A method that gives attributions. Default: shapley.", "NAME")
+    ] = "shapley",
+    rows: Annotated[
+        Path | None, option("The rows to explain. Default: all of DATA.", "FILE")
+    ] = None,
+    weight: flag.Weight = None,
+    offset: flag.Offset = None,
+    features: flag.Features = None,
+    label: flag.Label = None,
+    predictions: flag.Predictions = None,
+    includes_offset: flag.IncludesOffset = None,
+    link: flag.Link = None,
+    output: flag.Output = None,
+    background: flag.Background = None,
+    engine: flag.Engine = None,
+    encoding: flag.Encoding = None,
+    allow_pickle: flag.AllowPickle = False,
+    jobs: flag.Jobs = None,
+    scheduler: flag.Scheduler = None,
+    seed: flag.Seed = None,
+    quiet: flag.Quiet = False,
+) -> None:
+    """Write the attributions of every row to a Parquet file, however many there are."""
+    own = ("files", "parquet", "explainer", "rows", "allow_pickle", "quiet", "own")
+    setup = Setup.of({key: value for key, value in locals().items() if key not in own}, files)
+    from xaikit.cli.inputs import named, open_table, read_problem
+    from xaikit.cli.job import require_outputs, with_settings
+    from xaikit.explaining.portfolio import write_attributions
+    from xaikit.parallel.session import workers
+
+    method = with_settings(explainer, setup.settings.get(explainer, {}))
+    require_outputs(Setup(save=parquet), [*setup.files(), *([rows] if rows else [])])
+    with workers(setup.jobs, setup.scheduler):
+        with showing(not quiet), step("Reading the model and the data"):
+            problem, data = read_problem(replace(setup, test=None, challenger=None), allow_pickle)
+            table = data if rows is None else named(open_table(rows, setup.encoding), data.columns)
+        write_attributions(problem, method, table, parquet, progress=not quiet)
+    if not quiet:
+        print(f"Wrote {parquet}")

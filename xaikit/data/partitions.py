@@ -1,0 +1,230 @@
+"""Tables that are read a part at a time: Parquet data sets, and Dask DataFrames."""
+
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from xaikit.aliases import Name
+from xaikit.compiled import blocks
+from xaikit.data.frames import as_frame, with_names
+from xaikit.errors import InputError, describe, require_count
+
+_MOST_ROWS, _MOST_CELLS = 500_000, 4_000_000  # in a batch
+Read = Callable[[list[Name], int], Iterator[pd.DataFrame]]
+
+
+@dataclass(frozen=True)
+class Part:
+    """Some consecutive rows, which a worker can read by itself."""
+
+    start: int
+    rows: int
+    _read: Read
+
+    def batches(self, columns: dict[Name, Name], most: int = _MOST_ROWS) -> Iterator[pd.DataFrame]:
+        """Yield these stored columns under their new names, indexed by the rows' numbers."""
+        start, size = self.start, min(most, _MOST_CELLS // len(columns))
+        for frame in self._read(list(columns), size):
+            for batch in blocks(len(frame), size):
+                rows = frame.iloc[batch].rename(columns=columns)
+                yield as_frame(
+                    rows.set_axis(pd.RangeIndex(start, start + len(rows))), "a partition"
+                )
+                start += len(rows)
+        if start != self.start + self.rows:
+            raise InputError(
+                "The data changed while they were being read; run again once they are still."
+            )
+
+
+class Partitioned:
+    """A table larger than memory, to give a `Problem` as its data or its test rows.
+
+    MID's sums, losses and permutation importance then accumulate by partition. All else rests on a
+    seeded sample, which also has a row for every level and extreme. Rows are numbered in order, so
+    results do not depend on the partitioning.
+
+    Parameters
+    ----------
+    source : path, pyarrow.dataset.Dataset or dask.dataframe.DataFrame
+        A path is a Parquet file, or a folder of them. `Problem` takes these directly too.
+    sample : int, optional
+        How many rows to hold in memory. By default 500,000, or fewer with over 40 columns.
+
+    Attributes
+    ----------
+    columns : list of names
+    rows : int
+    """
+
+    def __init__(self, source: Any, sample: int | None = None) -> None:
+        if sample is not None:
+            require_count("sample", sample, least=10)
+        self.sample, self.index_names = sample, list[Name]()
+        if isinstance(source, pd.DataFrame):
+            stored, sizes, readers = list(source), *_of_frame(source)
+        elif _is_from(source, "dask"):
+            stored, sizes, readers = list(source.columns), *_of_dask(source)
+        else:
+            dataset = _dataset(source)
+            index = (dataset.schema.pandas_metadata or {}).get("index_columns", [])
+            self.index_names = [name for name in index if isinstance(name, str)]
+            stored, sizes, readers = dataset.schema.names, *_of_dataset(dataset)
+        self._stored: dict[Name, Name] = {name: name for name in stored}
+        starts = np.cumsum([0, *sizes]).tolist()
+        self.parts = [Part(*part) for part in zip(starts, sizes, readers, strict=False) if part[1]]
+        self.rows: int = starts[-1]
+
+    @classmethod
+    def of(cls, table: Any) -> "Partitioned | None":
+        """Return a table as partitioned, if it is of a kind that is not in memory."""
+        is_lazy = _is_from(table, "dask") or (
+            _is_from(table, "pyarrow") and hasattr(table, "get_fragments")
+        )
+        return (
+            cls(table)
+            if is_lazy or isinstance(table, str | os.PathLike)
+            else table
+            if isinstance(table, cls)
+            else None
+        )
+
+    @property
+    def columns(self) -> list[Name]:
+        """The names of its columns, other than a stored pandas index."""
+        return [name for name in self._stored if name not in self.index_names]
+
+    def respell(self, names: Sequence[Name]) -> None:
+        """Call columns by the wanted names, where they differ only in case and spacing."""
+        renamed = with_names(pd.DataFrame(columns=list(self._stored)), names).columns
+        self._stored = dict(zip(renamed, self._stored.values(), strict=True))
+
+    def reading(self, names: Sequence[Name]) -> dict[Name, Name]:
+        """Return what `Part.batches` takes, for those of some columns that it has."""
+        return {stored: name for name, stored in self._stored.items() if name in names}
+
+
+def _is_from(table: object, package: str) -> bool:
+    return type(table).__module__.partition(".")[0] == package
+
+
+def _dataset(source: Any) -> Any:
+    import pyarrow.dataset
+
+    if not isinstance(source, str | os.PathLike):
+        if hasattr(source, "get_fragments"):
+            return source
+        raise InputError(
+            "Give a Parquet path, an Arrow data set or a Dask DataFrame, not a "
+            f"{type(source).__name__}."
+        )
+    try:
+        return pyarrow.dataset.dataset(Path(source).resolve(), partitioning="hive")
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"Cannot read {str(source)!r} as Parquet ({describe(error)[:200]}); check the path."
+        ) from error
+
+
+def _of_dataset(dataset: Any) -> tuple[list[int], list[Read]]:
+    def naturally(fragment: Any) -> list[Any]:
+        """Put part-2 before part-10."""
+        pieces = re.split(r"(\d+)", getattr(fragment, "path", ""))
+        return [int(piece) if at % 2 else piece for at, piece in enumerate(pieces)]
+
+    try:
+        files = sorted(dataset.get_fragments(), key=naturally)
+        pieces = [piece for file in files for piece in _pieces(file)]
+        schema = _common_schema(dataset.schema, [file.physical_schema for file in files])
+    except (OSError, ValueError, TypeError) as error:
+        raise InputError(
+            f"Cannot read the data set ({describe(error)[:300]}); save every file again, with the "
+            "same columns and types."
+        ) from error
+    return [rows for _, rows in pieces], [
+        partial(_read_fragment, piece, schema) for piece, _ in pieces
+    ]
+
+
+def _common_schema(declared: Any, stored: list[Any]) -> Any:
+    """Widen the first file's types to hold every file's: more levels, or numbers with gaps."""
+    import pyarrow
+
+    def widest(field: Any) -> Any:
+        if pyarrow.types.is_dictionary(kind := field.type):
+            return field.with_type(
+                pyarrow.dictionary(pyarrow.int32(), kind.value_type, kind.ordered)
+            )
+        others = {schema.field(field.name).type for schema in stored if field.name in schema.names}
+        numbers = (k for k in others if pyarrow.types.is_integer(k) or pyarrow.types.is_floating(k))
+        kinds = [kind, *(others if pyarrow.types.is_null(kind) else numbers)]
+        schemas = [pyarrow.schema([field.with_type(k)]) for k in kinds]
+        return pyarrow.unify_schemas(schemas, promote_options="permissive").field(0)
+
+    return pyarrow.schema(map(widest, declared))
+
+
+def _pieces(file: Any) -> Iterator[tuple[Any, int]]:
+    """Cut a file into runs of row groups, each of about one batch."""
+    if not hasattr(file, "row_groups"):
+        yield file, file.count_rows()
+        return
+    sizes = np.array([group.num_rows for group in file.row_groups], np.int64)
+    runs = (np.cumsum(sizes) - sizes) // _MOST_ROWS
+    for run in np.unique(runs):
+        (groups,) = np.nonzero(runs == run)
+        yield file.subset(row_group_ids=groups.tolist()), int(sizes[groups].sum())
+
+
+def _read_fragment(
+    fragment: Any, schema: Any, columns: list[Name], size: int
+) -> Iterator[pd.DataFrame]:
+    import pyarrow
+
+    def joined(batches: list[Any]) -> pd.DataFrame:
+        frame: pd.DataFrame = pyarrow.Table.from_batches(batches).to_pandas(
+            ignore_metadata=True, date_as_object=False
+        )
+        return frame
+
+    held: list[Any] = []
+    try:
+        for batch in fragment.to_batches(schema, columns, batch_size=size, batch_readahead=1):
+            if held and sum(map(len, held)) + len(batch) > size:
+                yield joined(held)
+                held = []
+            held.append(batch)
+    except (OSError, pyarrow.ArrowException) as error:
+        raise InputError(
+            f"Cannot read {getattr(fragment, 'path', 'a partition')!r} ({describe(error)[:200]}); "
+            "save every file again, with the same columns and types."
+        ) from error
+    if held:
+        yield joined(held)
+
+
+def _of_dask(frame: Any) -> tuple[list[int], list[Read]]:
+    sizes = frame.map_partitions(len).compute().tolist()
+    return sizes, [partial(_read_dask, frame, number) for number in range(len(sizes))]
+
+
+def _read_dask(frame: Any, number: int, columns: list[Name], size: int) -> Iterator[pd.DataFrame]:
+    yield frame[columns].get_partition(number).compute()
+
+
+def _of_frame(frame: pd.DataFrame) -> tuple[list[int], list[Read]]:
+    slices = [
+        frame.iloc[rows] for rows in blocks(len(frame), min(_MOST_ROWS, max(len(frame) // 16, 100)))
+    ]
+    return list(map(len, slices)), [partial(_read_frame, rows) for rows in slices]
+
+
+def _read_frame(frame: pd.DataFrame, columns: list[Name], size: int) -> Iterator[pd.DataFrame]:
+    yield frame[columns]
