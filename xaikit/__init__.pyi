@@ -12,6 +12,7 @@ from .comparison.models import compare_models as compare_models
 from .comparison.run import compare as compare
 from .comparison.study import Comparison as Comparison
 from .comparison.study import load as load
+from .compiled import blas_threads as blas_threads
 from .compiled import blocks as blocks
 from .compiled import in_parallel as in_parallel
 from .compiled import kernel as kernel

@@ -1,5 +1,5 @@
 """``python -m xaikit``."""
 
-from xaikit.cli.app import main
+from xaikit.cli.app import start
 
-main()
+start()

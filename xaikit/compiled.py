@@ -1,9 +1,11 @@
 """Hot loops: how they are compiled, and how they are spread over the cores."""
 
-from collections.abc import Callable, Iterable
+import threading
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
-from functools import partial
+from functools import cache, partial
 from typing import Any, TypeVar, cast
 
 import numba
@@ -43,6 +45,26 @@ def in_parallel(task: Callable[[Item], Outcome], items: Iterable[Item]) -> list[
         return [task(item) for item in items]
     with ThreadPoolExecutor(thread_count(), initializer=most_threads.set, initargs=(1,)) as pool:
         return list(pool.map(task, items))
+
+
+@contextmanager
+def blas_threads(count: int | None) -> Iterator[None]:
+    """Give linear algebra so many threads inside this block; None leaves it as it is.
+
+    After each product, idle BLAS threads spin for a while, and take the cores from `in_parallel`.
+    The setting is the whole process's, so only the main thread changes it.
+    """
+    is_ours = count is not None and threading.current_thread() is threading.main_thread()
+    with _blas().limit(limits=count) if is_ours else nullcontext():
+        yield
+
+
+@cache
+def _blas() -> Any:
+    import scipy.linalg  # noqa: F401  # it brings a BLAS of its own
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
 
 
 def blocks(count: int, size: int) -> list[slice]:

@@ -1,5 +1,7 @@
 """The program: its commands, and what becomes of an error."""
 
+import atexit
+import gc
 import sys
 
 import typer
@@ -20,6 +22,14 @@ app = typer.Typer(
 for command in (compare, explain, report, demo, study, check):
     app.command()(command)
 app.command(name="list")(list_plugins)
+
+
+def start() -> None:
+    """Tune a process that is xaikit's alone, and run the command line in it."""
+    # Collecting garbage among the libraries' million objects, and again at exit, takes seconds.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    main()
 
 
 def main() -> None:

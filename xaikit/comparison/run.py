@@ -15,7 +15,7 @@ from xaikit.comparison.study import (
 from xaikit.data.files import require_writable
 from xaikit.errors import Interrupted, listing, require_count
 from xaikit.explaining.protocol import Explainer
-from xaikit.parallel.session import workers
+from xaikit.explaining.working import working_on
 from xaikit.problem.problem import Problem, require_problem
 from xaikit.progress import showing, tell
 
@@ -78,7 +78,7 @@ def compare(
         checkpoint = partial(Comparison.save, path=checkpoint)
     if max_model_rows is not None:
         require_count("max_model_rows", max_model_rows)
-    with workers(n_jobs, scheduler):
+    with working_on(problem, n_jobs, scheduler):
         with showing(bool(progress)):
             run = Run(problem, explainers, rows, criteria or Criteria(), budget, max_model_rows)
         seconds, estimate = run.estimate()

@@ -311,12 +311,14 @@ class Engine:
         return self._noted(members)
 
     def _coalition_values(self, matrix: NDArray[Any], masks: Bools) -> Floats:
-        if self._sums is not None:
-            first, rank = distinct_rows(matrix)
-            return self._sums.coalition_values(matrix.take(first, axis=1), masks)[rank]
+        if self._sums is not None and len(masks) <= len(self._schema) + 1:
+            return self._over_the_background(matrix, masks)  # quicker than looking it up
         return self._remembered.values(matrix, masks, self._over_the_background)
 
     def _over_the_background(self, matrix: NDArray[Any], masks: Bools) -> Floats:
+        if self._sums is not None:
+            first, rank = distinct_rows(matrix)
+            return self._sums.coalition_values(matrix.take(first, axis=1), masks)[rank]
         donors = self.distinct_background
         shares = donors.weights / donors.weights.sum()
         batches = self._rows.mix(matrix, self._rows.matrix(donors), masks)

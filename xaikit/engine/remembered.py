@@ -1,4 +1,4 @@
-"""Keeping a black box's coalition values, so that methods and their scoring pay for each once."""
+"""Keeping coalition values, so that methods and their scoring pay for each once."""
 
 import threading
 from collections.abc import Callable

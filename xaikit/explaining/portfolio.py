@@ -21,7 +21,8 @@ from xaikit.explaining.checks import check_attributions
 from xaikit.explaining.derived import attributions_of_terms
 from xaikit.explaining.protocol import Explainer, as_explainer
 from xaikit.explaining.run import explain
-from xaikit.parallel.session import distribute, worker_count, workers
+from xaikit.explaining.working import working_on
+from xaikit.parallel.session import distribute, worker_count
 from xaikit.problem.problem import Problem, require_problem
 from xaikit.progress import duration, showing, step, tell, track
 from xaikit.results.explanation import Explanation
@@ -64,7 +65,7 @@ def write_attributions(
     require_problem(problem)
     require_writable(Path(path))
     explainer = as_explainer(explainer)
-    with workers(n_jobs, scheduler), showing(progress):
+    with working_on(problem, n_jobs, scheduler), showing(progress):
         table = Partitioned.of(rows) or Partitioned(
             _with_label(problem, as_frame(rows, "rows", problem.features))
         )

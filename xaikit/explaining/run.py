@@ -8,7 +8,7 @@ from xaikit.data.sample import Sample
 from xaikit.explaining import checks, derived
 from xaikit.explaining.protocol import Explainer, as_explainer
 from xaikit.explaining.recording import context_of, provenance_of
-from xaikit.parallel.session import workers
+from xaikit.explaining.working import working_on
 from xaikit.problem.problem import Problem, require_problem
 from xaikit.progress import showing, step
 from xaikit.results.explanation import Explanation
@@ -50,7 +50,7 @@ def explain(
     require_problem(problem)
     explainer = as_explainer(explainer)
     sample = problem.rows(rows)
-    with workers(n_jobs, scheduler), showing(progress), step(explainer.name):
+    with working_on(problem, n_jobs, scheduler), showing(progress), step(explainer.name):
         return run_explainer(problem, explainer, sample, context_of(problem, sample))
 
 

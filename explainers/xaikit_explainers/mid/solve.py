@@ -16,6 +16,7 @@ from xaikit_explainers.mid.moments import Moments
 
 _EMPTY_MASS = 1e-7
 _RANK_TOLERANCE = 1e-10
+_LARGE_SYSTEM = 2500  # unknowns, beyond which threads pay
 
 
 @dataclass(frozen=True)
@@ -145,7 +146,8 @@ class System:
                 system[part, part] += penalties.smoothing * grid.roughness
             if shrinkage > 0:
                 system[part, part] += shrinkage * grid.squares
-        solution = _least_norm_solution(system, self._cross[used])
+        with xk.blas_threads(xk.thread_count() if len(system) > _LARGE_SYSTEM else None):
+            solution = _least_norm_solution(system, self._cross[used])
         return [grid.term(solution[part]) for grid, part in chosen]
 
 

@@ -81,7 +81,7 @@ class Search:
         self._rows, self._mains, self._pairs, self._given = rows, mains, pairs, given
         self._errors: dict[Choice, float] = {}
         self._ranked: dict[int, list[Pair]] = {}
-        self._systems = lru_cache(maxsize=2)(self._system)
+        self._systems = lru_cache(maxsize=3)(self._system)
 
     def run(self, rng: np.random.Generator) -> tuple[Choice, Design, int]:
         """Return the choice, its terms, and how many rows it was validated on."""
