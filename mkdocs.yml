@@ -14,6 +14,7 @@ nav:
       - Comparing methods: comparing.md
       - Trust and disagreement: trust.md
       - White boxes: white-boxes.md
+      - Large data and slow models: scale.md
       - Writing a plugin: plugins.md
       - From shap, midr and DALEX: migrating.md
   - Reference:

@@ -7,14 +7,15 @@ import argparse
 import multiprocessing
 import platform
 import sys
-from concurrent.futures import ProcessPoolExecutor
 from importlib import metadata
 
 import numpy as np
 
-from benchmarks import accuracy
-from benchmarks.measure import measure
-from benchmarks.speed import JOBS
+from benchmarks import accuracy, peers, scale, speed, sweep
+from benchmarks.measure import in_own_process, measure
+
+JOBS = speed.JOBS | peers.JOBS
+OTHERS = {"black-box": accuracy.report, "start-up": scale.start_up, "streaming": scale.streaming}
 
 
 def report(name: str) -> bool:
@@ -22,8 +23,7 @@ def report(name: str) -> bool:
     job, found = JOBS[name], {}
     print(f"\n{name}: {job.title}")
     for contender in job.contenders:
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            found[contender] = pool.submit(measure, name, contender).result()
+        found[contender] = in_own_process(measure, job, contender)
     ours, agree = found["xaikit"], True
     for contender, measured in found.items():
         if measured is None:
@@ -33,7 +33,8 @@ def report(name: str) -> bool:
         if contender != "xaikit":
             ratio, gap = measured.seconds / ours.seconds, job.gap(ours.answer, measured.answer)
             goal = job.goals.get(contender, 2)
-            line += f"  {ratio:6.1f}× (goal {goal}×{'' if ratio >= goal else ', MISSED'})"
+            verdict = f" (goal {goal}×{'' if ratio >= goal else ', MISSED'})" if goal else ""
+            line += f"  {ratio:6.1f}×{verdict}"
             if not np.isnan(gap):
                 line += f"  gap {gap:.1e}{'' if gap <= job.tolerance else ' DISAGREE'}"
             agree &= not gap > job.tolerance
@@ -43,7 +44,7 @@ def report(name: str) -> bool:
 
 def main() -> None:
     """Run the chosen jobs. Exit with 1 if any answers disagree."""
-    names = [*JOBS, "black-box"]
+    names = [*JOBS, *OTHERS, *(f"sweep-{case}" for case in sweep.CASES)]
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("jobs", nargs="*", help=f"all, or those that start so: {', '.join(names)}")
     wanted = tuple(parser.parse_args().jobs or [""])
@@ -52,8 +53,10 @@ def main() -> None:
     print(f"Python {platform.python_version()}, {multiprocessing.cpu_count()} cores,", end=" ")
     print(", ".join(f"{name} {versions[name]}" for name in packages if name in versions))
     agreed = [report(name) for name in JOBS if name.startswith(wanted)]
-    if "black-box".startswith(wanted):
-        accuracy.report()
+    for name, other in OTHERS.items():
+        if name.startswith(wanted):
+            other()
+    sweep.report(wanted)
     sys.exit(not all(agreed))
 
 

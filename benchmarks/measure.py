@@ -1,14 +1,17 @@
 """Timing one contender, in the process that it has to itself."""
 
 import contextlib
+import multiprocessing
 import resource
 import sys
 import time
 import warnings
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from benchmarks.speed import JOBS
+import cloudpickle
 
 _REPEAT_UNDER_SECONDS = 3
 
@@ -21,10 +24,19 @@ class Measured(NamedTuple):
     megabytes: float
 
 
-def measure(job_name: str, contender: str) -> Measured | None:
+def in_own_process(task, *arguments):
+    """Return what a task does in a new process, whose peak memory is its own."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(_unpack_and_run, cloudpickle.dumps(partial(task, *arguments))).result()
+
+
+def _unpack_and_run(packed):
+    return cloudpickle.loads(packed)()
+
+
+def measure(job, contender: str) -> Measured | None:
     """Run one contender warm; None if its package is not installed."""
     warnings.simplefilter("ignore")
-    job = JOBS[job_name]
     inputs, run = job.prepare(), job.contenders[contender]
     try:
         run(job.warm_up(inputs))
@@ -35,17 +47,17 @@ def measure(job_name: str, contender: str) -> Measured | None:
         started = time.perf_counter()
         answer = run(inputs)
         seconds.append(time.perf_counter() - started)
-    return Measured(answer, min(seconds), max(_peak_memory() - before, 0))
+    return Measured(answer, min(seconds), max(peak_memory() - before, 0))
 
 
 def _reset_peak_memory() -> float:
     if (control := Path("/proc/self/clear_refs")).exists():
         with contextlib.suppress(OSError):
             control.write_text("5")
-    return _peak_memory()
+    return peak_memory()
 
 
-def _peak_memory() -> float:
+def peak_memory() -> float:
     """Return the megabytes that this process has held at most."""
     if (status := Path("/proc/self/status")).exists():
         return int(status.read_text().partition("VmHWM:")[2].split()[0]) / 2**10

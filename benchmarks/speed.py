@@ -1,10 +1,8 @@
-"""The timed jobs. Every contender starts from the fitted model, so reading it is included."""
+"""The jobs on public data. Every contender starts from the fitted model, and must read it."""
 
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
-from dataclasses import dataclass, field
 from functools import partial
 from types import SimpleNamespace
 
@@ -14,28 +12,8 @@ from sklearn import inspection, metrics
 
 import xaikit as xk
 from benchmarks import cases
+from benchmarks.job import Job, as_yardstick
 from xaikit_explainers import MID, PDP
-
-
-def _largest_gap(ours, theirs):
-    return np.nan if theirs is None else np.abs(np.asarray(ours) - np.asarray(theirs)).max()
-
-
-@dataclass
-class Job:
-    """Some work, and the contenders that do it. A peer that returns None is only a yardstick."""
-
-    title: str
-    prepare: Callable
-    contenders: dict
-    goals: dict = field(default_factory=dict)
-    tolerance: float = 1e-9
-    gap: Callable = _largest_gap
-
-    def warm_up(self, inputs):
-        """Return a small piece of the work, which loads and compiles what the whole needs."""
-        tables = {k: v[:3] for k, v in vars(inputs).items() if k in ("rows", "background")}
-        return SimpleNamespace(**vars(inputs) | tables)
 
 
 def _sized(case, rows, background):
@@ -163,10 +141,6 @@ def _our_mid(job):
     return MID("all", 25, 5, 0.01).explain(problem, pd.DataFrame()).surrogate.intercept
 
 
-def _as_yardstick(run, job):
-    run(job)
-
-
 def _shapley_job(
     rows, background, peers, goal=2, case=cases.french_coded, kind="260 boosted trees"
 ):
@@ -186,7 +160,7 @@ JOBS = {
         _predicted,
         {
             "xaikit": _our_mid,
-            "A.T @ A": partial(_as_yardstick, lambda j: j.background.T @ j.background),
+            "A.T @ A": partial(as_yardstick, lambda j: j.background.T @ j.background),
         },
         {"A.T @ A": 5},
     ),
@@ -206,7 +180,7 @@ JOBS = {
     "dependence": Job(
         "partial dependence of all 7 features over 338,995 rows",
         partial(_sized, cases.french_coded, 1, 338_995),
-        {"xaikit": partial(_as_yardstick, _our_dependence), "Woodelf": _woodelf_dependence},
+        {"xaikit": partial(as_yardstick, _our_dependence), "Woodelf": _woodelf_dependence},
         {"Woodelf": 20},
         tolerance=1e-4,
         gap=_dependence_gap,
@@ -236,6 +210,6 @@ JOBS = {
     "comparison": Job(
         "xaikit compare on French motor, with start-up and the page, beside one method of a peer",
         _scored,
-        {"xaikit": _whole_comparison, "scikit-learn": partial(_as_yardstick, _sklearn_permutation)},
+        {"xaikit": _whole_comparison, "scikit-learn": partial(as_yardstick, _sklearn_permutation)},
     ),
 }

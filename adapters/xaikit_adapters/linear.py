@@ -2,12 +2,15 @@
 
 import ast
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 import xaikit as xk
+from xaikit_adapters.inputs import as_frame, as_matrix
 
 _MOST_VALUES = 150  # of each feature, from which a pair's factors are found
 _NEGLIGIBLE = 1e-12
@@ -34,6 +37,35 @@ def linear_terms(
     ]
     sources = {axis.feature: position for position, axis in enumerate(axes)}
     return xk.TermModel(scores=scores, sources=sources, **options)
+
+
+def summed_by_input(
+    model: xk.TermModel, transform: Callable[[Any], Any], sources: Sequence[int], inputs: int
+) -> xk.TermModel | None:
+    """Give a linear model of transformed columns a term for each input; None if it is not linear.
+
+    That is one product, so thousands of one-hot columns never become dense.
+    """
+    slopes = np.zeros((len(sources), len(model.scores), inputs))
+    for number, score in enumerate(model.scores):
+        for term in score.components:
+            axis, *others = term.axes
+            if model.encode or others or not isinstance(axis, xk.Slope) or axis.has_missing:
+                return None
+            column = model.sources[axis.feature]
+            slopes[column, number, sources[column]] += term.coefficients[0]
+    if model.allows_missing:
+        return None
+    flat = sparse.csr_array(slopes.reshape(len(sources), -1))
+
+    def encode(rows: pd.DataFrame) -> pd.DataFrame:
+        columns = transform(rows)
+        return as_frame((columns if sparse.issparse(columns) else as_matrix(columns)) @ flat)
+
+    own = np.kron(np.eye(len(model.scores)), np.ones(inputs))
+    summed = linear_terms(range(own.shape[1]), own, [score.intercept for score in model.scores])
+    origins = {name: column % inputs for name, column in summed.sources.items()}
+    return replace(model, scores=summed.scores, sources=origins, encode=encode)
 
 
 def formula_variables(spec: Any, columns: Sequence[xk.Name]) -> list[list[xk.Name]]:

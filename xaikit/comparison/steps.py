@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -18,7 +19,8 @@ from xaikit.comparison.study import (
     require_criteria,
 )
 from xaikit.data.sample import Sample
-from xaikit.errors import NotApplicable, describe
+from xaikit.engine.routes import BlackBoxRoute
+from xaikit.errors import ModelError, NotApplicable, describe
 from xaikit.explaining.derived import surrogate_attributions
 from xaikit.explaining.imported import Imported
 from xaikit.explaining.protocol import Explainer, as_explainer, is_attributions
@@ -85,13 +87,28 @@ class Run:
         budgets = [getattr(explainer, "budget", None) for explainer in self._askers]
         asked = sum(b * len(self._rows) if isinstance(b, int) else share for b in budgets)
         asked += share * (_SCORING in self._closing)
+        if asked * black_box.seconds_per_row > 1:
+            self._time_the_model(black_box, most=asked // 100)
         seconds = asked * black_box.seconds_per_row / max(worker_count(), 1)
+        asked = int(float(f"{asked:.3g}"))
         sentence = (
             f"The model predicts about {float(f'{1 / black_box.seconds_per_row:.2g}'):,.0f} rows a "
             "second, and will be "
             f"asked for up to {asked:,}: {duration(seconds)} at most. max_model_rows sets that."
         )
         return seconds, sentence
+
+    def _time_the_model(self, black_box: BlackBoxRoute, most: int) -> None:
+        """Try ever larger batches, briefly: a call for a few rows is mostly overhead."""
+        background, rng = self._problem.background, self._problem.rng("timing")
+        for size in (1000, 4000, 16_000):
+            if black_box.rows_timed < size <= most and size * black_box.seconds_per_row < 4:
+                rows, kept = (
+                    background.take(background.draw(size, rng)),
+                    rng.random((size, background.X.shape[1])) < 0.5,
+                )
+                with suppress(ModelError):  # which a method will meet too, and report
+                    self._problem.engine.blended(rows, background.draw(size, rng), kept)
 
     def steps(self) -> Iterator[None]:
         """Take one step after another, yielding after each."""

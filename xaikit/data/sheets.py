@@ -2,6 +2,7 @@
 
 import datetime
 import io
+import math
 import os
 import re
 from collections.abc import Mapping
@@ -61,11 +62,12 @@ def write_workbook(path: str | os.PathLike[str], sheets: Mapping[str, pd.DataFra
             sheet = book.add_worksheet(title)
             for at, (name, column) in enumerate(table.items()):
                 sheet.write_string(0, at, str(name), heading)
-                texts = [name, *(value for value in column if isinstance(value, str))]
-                width = max(12, *(len(str(text)) + 3 for text in texts))
+                values = column.tolist()
+                texts = {str(name), *(value for value in values if isinstance(value, str))}
+                width = max(12, *(len(text) + 3 for text in texts))
                 sheet.set_column(at, at, min(width, _WIDEST), wrapped if width > _WIDEST else None)
-                for row in np.flatnonzero(column.notna()):
-                    _write_cell(sheet, int(row) + 1, at, column.array[row], dates)
+                for row in np.flatnonzero(column.notna()).tolist():
+                    _write_cell(sheet, row + 1, at, values[row], dates)
             sheet.freeze_panes(1, 0)
             sheet.autofilter(0, 0, len(table), table.shape[1] - 1)
     with replacing(path) as file:
@@ -74,9 +76,11 @@ def write_workbook(path: str | os.PathLike[str], sheets: Mapping[str, pd.DataFra
 
 
 def _write_cell(sheet: Any, row: int, column: int, value: Any, dates: list[Any]) -> None:
-    if isinstance(value, bool | np.bool_):
+    if isinstance(value, str):
+        sheet.write_string(row, column, value)
+    elif isinstance(value, bool | np.bool_):
         sheet.write_boolean(row, column, bool(value))
-    elif isinstance(value, Real) and np.isfinite(float(value)):
+    elif isinstance(value, float | Real) and math.isfinite(value):
         sheet.write_number(row, column, float(value))
     elif isinstance(value, datetime.datetime) and value.tzinfo is None and value.year > 1900:
         sheet.write_datetime(row, column, value, dates[value.time() != datetime.time()])

@@ -69,7 +69,7 @@ class BlackBoxRoute(Route):
         self._inputs = list(inputs)
         self._offset = offset
         self.seconds_per_row = 0.0  # in the largest call so far
-        self._most_timed = 0
+        self.rows_timed = 0
 
     def encode(self, X: pd.DataFrame) -> Floats:
         """Return the features as floats, learning any new labels so as to restore them later."""
@@ -89,8 +89,8 @@ class BlackBoxRoute(Route):
                 for b in batches[wave]
             ]
             scores += distribute(_call, frames, self.owner) if helpers else map(self.call, frames)
-        if not helpers and len(first) > self._most_timed:
-            self._most_timed = len(first)
+        if not helpers and len(first) > self.rows_timed:
+            self.rows_timed = len(first)
             self.seconds_per_row = (time.perf_counter() - started) / len(first)
         self.rows_predicted += len(first)
         return np.concatenate(scores)[rank]

@@ -10,6 +10,7 @@ import pandas as pd
 import xaikit as xk
 from xaikit_adapters import examples
 from xaikit_adapters.inputs import as_frame, not_fitted, require_width
+from xaikit_adapters.linear import summed_by_input
 
 
 class SklearnAdapter:
@@ -103,6 +104,8 @@ def _adapt_pipeline(transformers: list[Any], last: Any, X: pd.DataFrame) -> xk.A
 
         def terms(read: Callable[[], xk.TermModel]) -> xk.TermModel:
             model, sources = read(), trace_sources(transformers, X.shape[1])
+            if by_input := summed_by_input(model, transform, sources, X.shape[1]):
+                return by_input
             return replace(
                 model,
                 encode=lambda rows: (model.encode or as_frame)(as_frame(transform(rows))),

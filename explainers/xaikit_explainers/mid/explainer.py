@@ -20,6 +20,7 @@ from xaikit_explainers.mid.tuning import Choice, Rows, Search
 
 _PENALTIES = ("smoothing", "shrinkage", "pair_shrinkage")
 _MOST_LEVELS = 2500  # in all main effects together
+_MOST_LEVELS_IN_TRIALS = 200  # of one feature: the time of a trial grows with their cube
 
 
 @dataclass(frozen=True)
@@ -92,8 +93,10 @@ class MID:
         eta, weights = problem.engine.predict(data), data.weights / data.weights.mean()
         mean = float(np.average(eta, weights=weights))
         training, terms = Rows(data.X, eta - mean, weights), Terms(self, problem, data)
-        search = Search(training, terms.mains, terms.pairs, self._given())
-        choice, design, validated_on = search.run(problem.rng("mid"))
+        trial_mains = cache(partial(terms.mains, most_levels=_MOST_LEVELS_IN_TRIALS))
+        search = Search(training, trial_mains, terms.pairs, self._given())
+        choice, chosen_pairs, validated_on = search.run(problem.rng("mid"))
+        design = Design([*terms.mains(choice.knots), *chosen_pairs])
         moments = problem.total(partial(_moments, design, mean, data.weights.mean()), data)
         system = System(design, moments)
         mean += system.intercept
@@ -162,10 +165,11 @@ class Terms:
         # What is left for each large category, once the smaller ones have had their fill.
         shares = (_MOST_LEVELS - np.cumsum([0, *sizes])[:-1]) // np.arange(len(sizes), 0, -1)
         self._most_levels = max(int(shares.max(initial=0)), 30)
-        self.mains, self.pairs = cache(self._mains), cache(self._pairs)
+        self.pairs = cache(self._pairs)
 
-    def _mains(self, knots: int) -> list[tuple[xk.Axis]]:
-        levels = self._most_levels if self._mid.knots is None else None
+    def mains(self, knots: int, most_levels: int = _MOST_LEVELS) -> list[tuple[xk.Axis]]:
+        """Return the main effects. Rare levels are merged, unless the user has set the knots."""
+        levels = min(self._most_levels, most_levels) if self._mid.knots is None else None
         return [(self._axis(name, knots, levels),) for name in self._main_names]
 
     def _pairs(self, knots: int) -> list[Pair]:

@@ -10,54 +10,61 @@ from xaikit_explainers.mid.design import cell_count
 
 Pair = tuple[xk.Axis, xk.Axis]
 
-_MOST_PAIRS = 50
+MOST_PAIRS = 50
 _MOST_VISITS = 200_000_000  # pairs times rows
 _FEWEST_ROWS = 10_000
 
 
-def strongest_pairs(
-    pairs: Sequence[Pair], X: pd.DataFrame, residuals: xk.Floats, weights: xk.Floats, room: int
-) -> list[Pair]:
-    """Rank the pairs by how well their cells explain residuals, and keep those with room.
+def ranked_pairs(
+    pairs: Sequence[Pair], X: pd.DataFrame, residuals: xk.Floats, weights: xk.Floats
+) -> xk.Ints:
+    """Return the pairs' positions, by how well their cells explain the residuals.
 
     The rows are in random order, so the first stand for all where there are too many.
     """
-    candidates = [pair for pair in pairs if cell_count(pair) <= room]
-    most = max(_MOST_VISITS // max(len(candidates), 1), _FEWEST_ROWS)
+    most = max(_MOST_VISITS // len(pairs), _FEWEST_ROWS)
     X, residuals, weights = X.iloc[:most], residuals[:most], weights[:most]
-    nearest = {}
-    for axis in {axis for pair in candidates for axis in pair}:
+    number = {axis: at for at, axis in enumerate(dict.fromkeys(a for pair in pairs for a in pair))}
+    nearest = np.empty((len(number), len(X)), np.uint32)
+    for axis, at in number.items():
         first, heights = axis.basis(X[axis.feature])
-        nearest[axis] = (first + heights.argmax(axis=0)).astype(np.uint32)
+        nearest[at] = first + heights.argmax(axis=0)
+    sizes = np.array([axis.size for axis in number], np.uint32)
+    sides = np.array([(number[one], number[other]) for one, other in pairs])
     noise = np.sum((weights * residuals) ** 2) / weights.sum()
+    rows = nearest, sizes, weights * residuals, weights.copy(), noise
+    gains = xk.in_parallel(lambda part: _gains(sides[part], *rows), xk.blocks(len(sides), 64))
+    return np.argsort(-np.concatenate(gains), kind="stable")
 
-    def gain(pair: Pair) -> float:
-        one, other = pair
-        mass, total = np.zeros((2, one.size, other.size))
-        _tabulate(nearest[one], nearest[other], residuals, weights, mass, total)
-        filled = mass > 0
-        # Less what so many cells would explain of pure noise.
-        return float((total[filled] ** 2 / mass[filled]).sum() - noise * filled.sum())
 
-    gains = np.array(xk.in_parallel(gain, candidates))
-    chosen: list[int] = []
-    for position in np.argsort(-gains, kind="stable"):
-        size = cell_count(candidates[position])
-        if size <= room and len(chosen) < _MOST_PAIRS:
-            chosen.append(position)
-            room -= size
-    return [candidates[position] for position in chosen]
+def those_with_room(pairs: Sequence[Pair], room: int) -> list[Pair]:
+    """Keep the first pairs, passing over any whose coefficients no longer fit."""
+    chosen: list[Pair] = []
+    for pair in pairs:
+        if cell_count(pair) <= room and len(chosen) < MOST_PAIRS:
+            chosen.append(pair)
+            room -= cell_count(pair)
+    return chosen
 
 
 @xk.kernel
-def _tabulate(
-    one: xk.Ints,
-    other: xk.Ints,
-    residuals: xk.Floats,
+def _gains(
+    sides: xk.Ints,
+    nearest: xk.Ints,
+    sizes: xk.Ints,
+    weighted: xk.Floats,
     weights: xk.Floats,
-    mass: xk.Floats,
-    total: xk.Floats,
-) -> None:
-    for row in range(len(one)):
-        mass[one[row], other[row]] += weights[row]
-        total[one[row], other[row]] += weights[row] * residuals[row]
+    noise: float,
+) -> xk.Floats:
+    gains = np.zeros(len(sides))
+    for pair in range(len(sides)):
+        one, other, width = nearest[sides[pair, 0]], nearest[sides[pair, 1]], sizes[sides[pair, 1]]
+        sums = np.zeros((sizes[sides[pair, 0]] * width, 2))
+        for row in range(len(one)):
+            cell = one[row] * width + other[row]
+            sums[cell, 0] += weights[row]
+            sums[cell, 1] += weighted[row]
+        for cell in range(len(sums)):
+            if sums[cell, 0] > 0:  # less what a cell would explain of pure noise
+                gains[pair] += sums[cell, 1] ** 2 / sums[cell, 0] - noise
+    return gains

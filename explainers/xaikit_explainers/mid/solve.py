@@ -60,7 +60,7 @@ class _Grid:
         # The rank depends on which cells are filled, not on their mass, however uneven.
         rank = np.linalg.matrix_rank(lines.astype(np.float64))
         directions = np.zeros((len(self.mass), len(cells) - rank))
-        directions[cells] = np.linalg.svd(constraints)[2][rank:].T / root[:, None]
+        directions[cells] = linalg.qr(constraints.T, pivoting=True)[0][:, rank:] / root[:, None]
         return directions
 
     @cached_property

@@ -10,7 +10,7 @@ import pandas as pd
 import xaikit as xk
 from xaikit_explainers.mid.design import Design
 from xaikit_explainers.mid.moments import Moments, accumulate
-from xaikit_explainers.mid.screening import Pair, strongest_pairs
+from xaikit_explainers.mid.screening import MOST_PAIRS, Pair, ranked_pairs, those_with_room
 from xaikit_explainers.mid.solve import Penalties, System
 
 LADDERS: dict[str, Sequence[float]] = {
@@ -27,6 +27,7 @@ _MOST_ROWS = 100_000
 _MOST_PRODUCTS = 1.5e9  # per pass over the rows
 _MOST_MAIN_COEFFICIENTS = 4000
 _MOST_PAIR_COEFFICIENTS = 2000
+_SHORTLIST = 1000  # of the pairs, to rank again with other knots
 _EXACT = 1e-11  # of η's variance
 
 
@@ -83,18 +84,19 @@ class Search:
         self._ranked: dict[int, list[Pair]] = {}
         self._systems = lru_cache(maxsize=3)(self._system)
 
-    def run(self, rng: np.random.Generator) -> tuple[Choice, Design, int]:
-        """Return the choice, its terms, and how many rows it was validated on."""
+    def run(self, rng: np.random.Generator) -> tuple[Choice, list[Pair], int]:
+        """Return the choice, its pairs, and how many rows it was validated on."""
         choice = self._start()
-        has_pairs = bool(self._pairs(choice.pair_knots))
+        self._shortlist = np.arange(len(self._pairs(choice.pair_knots)))
+        has_pairs = len(self._shortlist) > 0
         needed = LADDERS if has_pairs else ("knots", "smoothing", "shrinkage")
         if set(needed) <= set(self._given) or len(self._rows.y) < _FEWEST_ROWS:
             choice = choice._replace(pair_share=self._given.get("pair_share", 0.0))
-            return choice, self._design(choice), 0
+            return choice, self._pairs_of(choice), 0
         if "pair_share" in self._given:
             self._design(choice)  # refuse too many coefficients before any long work
 
-        entries = 2 * self._rows.X.shape[1] + 100
+        entries = 2 * self._rows.X.shape[1] + 4 * min(len(self._shortlist), MOST_PAIRS)
         count = int(np.clip(_MOST_PRODUCTS / entries**2, 10_000, _MOST_ROWS))
         order = rng.permutation(len(self._rows.y))[:count]
         self._split = np.split(order, [len(order) // 5])
@@ -114,7 +116,7 @@ class Search:
                 *("pair_shrinkage", "pair_knots", "pair_shrinkage", "smoothing", "pair_share"),
             )
             best = best if is_optional and not self._beats(paired, best) else paired
-        return best, self._design(best), len(self._validation.y)
+        return best, self._pairs_of(best), len(self._validation.y)
 
     def _start(self) -> Choice:
         rows, features = self._rows.X.shape
@@ -179,9 +181,11 @@ class Search:
         return System(design, accumulate(design, *self._fit)), accumulate(design, *self._validation)
 
     def _design(self, choice: Choice) -> Design:
+        return Design([*self._mains(choice.knots), *self._pairs_of(choice)])
+
+    def _pairs_of(self, choice: Choice) -> list[Pair]:
         pairs = self._ranked_pairs(choice.pair_knots) if choice.pair_share else []
-        count = int(np.ceil(choice.pair_share * len(pairs)))
-        return Design([*self._mains(choice.knots), *pairs[:count]])
+        return pairs[: int(np.ceil(choice.pair_share * len(pairs)))]
 
     def _ranked_pairs(self, knots: int) -> list[Pair]:
         if "pair_share" in self._given:
@@ -189,6 +193,10 @@ class Search:
         if knots not in self._ranked:
             X, _, weights = self._fit
             room = min(_MOST_PAIR_COEFFICIENTS, len(X) // 2)
-            candidates = self._pairs(knots)
-            self._ranked[knots] = strongest_pairs(candidates, X, self._residuals, weights, room)
+            pairs, shortlist = self._pairs(knots), self._shortlist
+            order = shortlist[
+                ranked_pairs([pairs[at] for at in shortlist], X, self._residuals, weights)
+            ]
+            self._shortlist = np.sort(order[:_SHORTLIST])
+            self._ranked[knots] = those_with_room([pairs[at] for at in order], room)
         return self._ranked[knots]

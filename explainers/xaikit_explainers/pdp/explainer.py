@@ -11,6 +11,7 @@ import xaikit as xk
 from xaikit_explainers.pdp.pairs import choose_pairs, friedman_h, surfaces
 
 _VALUES_PER_BATCH = 2**22
+_MOST_FOR_CURVES = 10_000_000  # model rows
 
 
 @dataclass(frozen=True)
@@ -29,8 +30,9 @@ class PDP:
     ice : int
         How many of the explained rows get individual curves.
     budget : int, optional
-        Model rows per grid point, and per explained row; by default 20,000. A larger background is
-        sampled by weight, with standard errors. The tree route always takes the whole background.
+        Model rows per grid point, and per explained row; by default 20,000, and ten million for all
+        the grids. A larger background is sampled by weight, with standard errors. The tree route
+        always takes the whole background.
     pairs : int, "all" or sequence of pairs of names, optional
         The pairs that get a surface and Friedman's H. A number takes every pair of so many of the
         most important features. The statistics are in ``tables``, as ``"h"`` and ``"h_pairs"``.
@@ -59,9 +61,11 @@ class PDP:
         shown = explained.take(with_curves)
         grids = {n: problem.grid(n, self.grid.get(n, self.grid_size)) for n in problem.features}
         points = problem.grid_rows(grids)
-        uses = sum(map(len, grids.values())) + len(rows) * (1 if self.pairs is None else 3)
+        on_grids = sum(map(len, grids.values()))
+        uses = on_grids + len(rows) * (1 if self.pairs is None else 3)
         budget = self.budget or problem.afford(xk.DEFAULT_BUDGET, uses)
-        for_curves = _Dependence(problem, budget, "pdp", size=1)
+        per_point = self.budget or min(budget, _MOST_FOR_CURVES // on_grids)
+        for_curves = _Dependence(problem, per_point, "pdp", size=1)
         for_rows = _Dependence(problem, budget // len(problem.features), "pdp", size=1)
         values, stderr = np.empty((2, *rows.shape))
         tables, ice = {}, {}

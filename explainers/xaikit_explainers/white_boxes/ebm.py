@@ -26,7 +26,7 @@ _NOISE_FREE = {
     "min_cat_samples": 1,
     "n_jobs": 1,
 }
-_MOST_PAIRS = 40
+_MOST_PAIRS, _MOST_LEVELS_IN_PAIRS = 40, 200
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,8 @@ class EBM:
     Parameters
     ----------
     interactions : "auto", int, None or sequence of pairs of names
-        The pairs, or how many of the strongest to fit. ``"auto"`` is up to 40.
+        The pairs, or how many of the strongest to fit. ``"auto"`` is up to 40, of features with up
+        to 200 levels.
     rounds : int
         Rounds of boosting, each with a step per term.
     bins, pair_bins : int, optional
@@ -86,6 +87,7 @@ class EBM:
             "max_bins": self.bins or int(np.clip(np.sqrt(len(data)), 16, 256)),
             "max_interaction_bins": self.pair_bins or int(np.clip(len(data) ** (1 / 3), 6, 32)),
             "random_state": int(problem.rng("ebm").integers(2**31)),
+            "exclude": self._too_large(problem, categories) or None,
             **self.options,
         }
         kinds = ["continuous" if column.dtype == np.float64 else "nominal" for column in columns]
@@ -105,8 +107,22 @@ class EBM:
         pairs, possible = len(terms) - len(columns), len(columns) * (len(columns) - 1) // 2
         if self.interactions == "auto" and pairs < possible:
             notes.append(f"Keeps {pairs} of {possible:,} pairs, the strongest.")
+        if self._too_large(problem, categories):
+            notes.append(f"Pairs no feature with over {_MOST_LEVELS_IN_PAIRS} levels.")
         resolved = {"bins": ebm.max_bins, "pair_bins": ebm.max_interaction_bins, "pairs": pairs}
         return xk.Explanation(surrogate=surrogate, settings=resolved, notes=notes)
+
+    def _too_large(
+        self, problem: xk.Problem, categories: Mapping[xk.Name, xk.Categories]
+    ) -> list[tuple[int, int]]:
+        """List the pairs to leave out of a search: boosting takes time for each of their cells."""
+        large = [
+            problem.features.index(name)
+            for name, axis in categories.items()
+            if axis.size > _MOST_LEVELS_IN_PAIRS
+        ]
+        others = range(len(problem.features) if self.interactions == "auto" else 0)
+        return [(one, other) for one in large for other in others if one != other]
 
     def _interactions(self, problem: xk.Problem) -> int | list[tuple[int, ...]]:
         if self.interactions is None or len(problem.features) < 2:

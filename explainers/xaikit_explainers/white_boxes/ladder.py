@@ -8,7 +8,7 @@ import pandas as pd
 import xaikit as xk
 from xaikit_explainers.mid.design import Design
 from xaikit_explainers.mid.explainer import MID, Terms
-from xaikit_explainers.mid.screening import Pair, strongest_pairs
+from xaikit_explainers.mid.screening import Pair, ranked_pairs, those_with_room
 from xaikit_explainers.mid.solve import Penalties
 from xaikit_explainers.mid.tuning import Choice
 from xaikit_explainers.white_boxes.glm import Family, TargetSearch, finite
@@ -86,7 +86,8 @@ def _climb(
 
     def tune(pairs: Callable[[int], list[Pair]], given: dict[str, float]) -> tuple[Choice, Design]:
         search = TargetSearch(family, problem.loss, data, linear, terms.mains, pairs, given)
-        return search.run(problem.rng("ladder"))[:2]
+        choice, chosen, _ = search.run(problem.rng("ladder"))
+        return choice, Design([*terms.mains(choice.knots), *chosen])
 
     model = refit(Design(terms.mains(2)), _PLAIN)
     yield "linear", model
@@ -98,9 +99,10 @@ def _climb(
 
     scores = model.predict(data.X)
     X, y, weights = family.working_rows(data, scores).take(order := rng.permutation(len(data)))
-    candidates = terms.pairs(_SCREENING_KNOTS)
-    ranked = strongest_pairs(candidates, X, y - scores[order], weights, _MOST_PAIR_CELLS)[:pairs]
-    places = [candidates.index(pair) for pair in ranked]
+    if not (candidates := terms.pairs(_SCREENING_KNOTS)):
+        return
+    ranked = [candidates[at] for at in ranked_pairs(candidates, X, y - scores[order], weights)]
+    places = [candidates.index(pair) for pair in those_with_room(ranked, _MOST_PAIR_CELLS)[:pairs]]
     if not places:
         return
     given = {name: getattr(choice, name) for name in ("knots", "smoothing", "shrinkage")}

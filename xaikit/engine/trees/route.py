@@ -17,6 +17,8 @@ from xaikit.engine.trees.leaf_masks import LeafMasks
 from xaikit.engine.trees.model import TreeModel
 from xaikit.engine.trees.sweep import add_along_paths
 
+_MOST_COLUMNS_COMPARED = 100  # beyond which finding repeated rows costs more than it saves
+
 
 class TreeRoute(Route):
     """Compiled prediction on binned rows. Only the raw scores in `needed` are computed."""
@@ -68,6 +70,10 @@ class TreeRoute(Route):
         every_feature = np.ones(len(self._schema), np.bool_)
 
         def walk(bins: Ints) -> Floats:
+            if len(bins) > _MOST_COLUMNS_COMPARED:
+                return np.asarray(
+                    add_along_paths(forest.nodes, trees, every_feature, value, bins)[0]
+                )
             first, rank = distinct_rows(bins)
             distinct = bins.take(first, axis=1)
             return add_along_paths(forest.nodes, trees, every_feature, value, distinct).take(rank)
