@@ -1,5 +1,6 @@
 """Hot loops: how they are compiled, and how they are spread over the cores."""
 
+import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -43,8 +44,13 @@ def in_parallel(task: Callable[[Item], Outcome], items: Iterable[Item]) -> list[
     items = list(items)
     if len(items) < 2 or thread_count() < 2:
         return [task(item) for item in items]
-    with ThreadPoolExecutor(thread_count(), initializer=most_threads.set, initargs=(1,)) as pool:
-        return list(pool.map(task, items))
+    return list(_pool(thread_count(), os.getpid()).map(task, items))
+
+
+@cache
+def _pool(threads: int, process: int) -> ThreadPoolExecutor:
+    """Return threads that last: a small job is quicker than starting them. A fork gets its own."""
+    return ThreadPoolExecutor(threads, "xaikit", initializer=most_threads.set, initargs=(1,))
 
 
 @contextmanager

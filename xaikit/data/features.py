@@ -106,7 +106,9 @@ class Feature:
             return times.astype(self.dtype)
         with np.errstate(invalid="ignore", over="ignore"):
             cast = values.astype(self.dtype)
-        exact = np.array_equal(cast, values, equal_nan=self.dtype.kind == "f")
+        exact = self.dtype == np.float64 or np.array_equal(
+            cast, values, equal_nan=self.dtype.kind == "f"
+        )
         return pd.Series(cast if exact else values, index, name=self.name, copy=False)
 
     def _labels(self, levels: pd.Index, codes: Ints) -> Any:

@@ -21,8 +21,7 @@ def feature_grid(
     """
     encoded = feature.encode(column)
     missing = np.isnan(encoded)
-    codes, uniques = pd.factorize(encoded[~missing], sort=True)
-    values, mass = np.asarray(uniques), np.bincount(codes, weights[~missing]).astype(np.float64)
+    values, mass = _distinct(encoded[~missing], weights[~missing])
     if isinstance(points, pd.Series):
         feature = feature.covering(points)
         given = feature.encode(points)
@@ -40,6 +39,19 @@ def feature_grid(
     if not mass.any():
         raise InputError(f"No value in the grid of {feature.name!r} occurs in the background.")
     return pd.DataFrame({"value": feature.decode(kept), "weight": mass})
+
+
+def _distinct(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """Return the distinct values in order, with their weights, by whichever way is quickest."""
+    if len(values) and weights.min() == weights.max():
+        distinct, counts = np.unique(values, return_counts=True)
+        return distinct, counts * weights[0]
+    # Hashing beats sorting only if values repeat.
+    are_few = len(np.unique(values[:2000])) < 1500
+    codes, uniques = (
+        pd.factorize(values, sort=True) if are_few else np.unique(values, return_inverse=True)[::-1]
+    )
+    return np.asarray(uniques), np.bincount(codes, weights).astype(np.float64)
 
 
 def _spread(points: Floats, mass: Floats, size: int) -> Floats:
