@@ -14,8 +14,9 @@ from benchmarks import cases
 _MID = """
 import sys, lightgbm, xaikit as xk
 from xaikit_explainers import MID
-problem = xk.Problem(lightgbm.Booster(model_file=sys.argv[1]), sys.argv[2], target="Frequency",
-weight="Exposure") xk.explain(problem, MID("all", 25, 5, 0.01), 1)
+model = lightgbm.Booster(model_file=sys.argv[1])
+problem = xk.Problem(model, sys.argv[2], target="Frequency", weight="Exposure")
+xk.explain(problem, MID("all", 25, 5, 0.01), 1)
 """
 
 
