@@ -141,6 +141,11 @@ class HidesInNoise(Sound):
         return problem.rng("noise").normal(size=rows.shape)
 
 
+class FindsNothing(Sound):
+    def explain(self, problem, rows):
+        return xk.Explanation(importances=xk.Importances(pd.Series(0.0, list(problem.features))))
+
+
 class NormalisesWeights(Sound):
     def values(self, problem, rows):
         problem.background.weights[:] /= problem.background.weights.sum()
@@ -190,6 +195,7 @@ BROKEN = [
     (ClaimsToAddUp(), "adding_up", "miss by"),
     (SharesEqually(), "dummy_feature", "unused to be 0"),
     (OnTheResponseScale(), "recovers_a_glm", "own term"),
+    (FindsNothing(), "recovers_a_glm", "age alone"),
     (HidesInNoise(), "recovers_a_glm", "Expected"),
     (IgnoresWeights(), "weights_as_repeated_rows", "repeated rows"),
     (InColumnOrder(), "column_order", "any order"),

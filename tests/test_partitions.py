@@ -1,6 +1,7 @@
 """Data larger than memory give what they would in memory, however they are cut."""
 
 import json
+from decimal import Decimal
 
 import dask.dataframe
 import numpy as np
@@ -55,7 +56,7 @@ def test_sums_losses_and_importances_are_those_of_all_the_rows(tmp_path, small_b
     assert_frame_equal(
         *(s["permutation"].importances.to_frame() for s in (streamed, held)), rtol=1e-9
     )
-    exact = ["loss", "loss_stderr", "balance", "balance_stderr"]
+    exact = ["loss", "loss_stderr", "skill", "skill_stderr", "balance", "balance_stderr"]
     assert_allclose(*(s.assessment.performance[exact] for s in (streamed, held)))
     assert_allclose(*(s.assessment.data.iloc[:, :5] for s in (streamed, held)))
     assert all("of 3,000 rows" in streamed[name].notes[-1] for name in streamed)
@@ -91,6 +92,37 @@ def test_the_sample_has_every_level_and_extreme_and_is_not_skewed_by_them(tmp_pa
     problem = xk.Problem(lambda X: X["x"] + (X["kind"] != "common"), xk.Partitioned(folder, 1000))
     assert (len(problem.schema["kind"].levels), problem.data.X["n"].hasnans) == (201, True)
     assert problem.engine.base == pytest.approx(0.5 + 0.05 + 0.01, abs=0.03)
+
+
+def test_a_target_too_rare_for_the_sample_is_scored_on_all_the_rows(tmp_path):
+    data = DATA.assign(count=DATA.index.isin([500, 1500, 2777]) * 1)
+    streamed, held = (
+        xk.compare(xk.Problem(MODEL, d, **ROLES), "pdp", 5, budget=0).assessment.performance
+        for d in (xk.Partitioned(in_files(tmp_path / "d", 3, data), 50), data)
+    )
+    assert_allclose(streamed["skill"], held["skill"])
+    assert np.isfinite(streamed["gini"]).all()
+
+
+def test_decimals_may_differ_in_precision_between_files(tmp_path):
+    data = pd.DataFrame({"x": map(Decimal, ["1.5", "2.5", "1234.125", "7"])})
+    problem = xk.Problem(lambda X: X["x"], in_files(tmp_path / "d", 2, data))
+    assert problem.data.X["x"].tolist() == [1.5, 2.5, 1234.125, 7]
+
+
+@pytest.mark.parametrize("source", ["one file", "three files", "the index of a Dask frame"])
+def test_long_policy_numbers_are_written_exactly(tmp_path, source):
+    numbers = [2**60 + n for n in range(8)]
+    data = DATA[500:509].assign(policy=pd.array([*numbers, None], "Int64"))
+    if "Dask" in source:
+        rows = dask.dataframe.from_pandas(data.set_index("policy"), 2, sort=False)
+    else:
+        rows = in_files(tmp_path / "d", 1 if source == "one file" else 3, data)
+    problem = xk.Problem(MODEL, rows, label="policy")
+    labels = pd.read_parquet(xk.write_attributions(problem, "shapley", rows, tmp_path / "o"))[
+        "label"
+    ]
+    assert (labels[:8].tolist(), pd.isna(labels[8])) == (list(map(str, numbers)), True)
 
 
 @given(st.integers(0, 99), st.integers(1, 49))
@@ -145,6 +177,8 @@ def test_explain_writes_every_row(run, tmp_path, small_batches, method):
     [
         (lambda f: DATA[:99].assign(w=-1.0).to_parquet(f / "z.parquet"), "'w' is negative"),
         (lambda f: DATA[:99].assign(age="old").to_parquet(f / "z.parquet"), "z.parquet"),
+        (lambda f: DATA.drop(columns="age").to_parquet(f / "a.parquet"), "a.parquet' lacks 'age'"),
+        (lambda f: DATA.drop(columns="age").to_parquet(f / "z.parquet"), "z.parquet' lacks 'age'"),
         (lambda f: (f / "z.parquet").write_text("half a file"), "z.parquet"),
     ],
 )

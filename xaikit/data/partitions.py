@@ -14,7 +14,7 @@ import pandas as pd
 from xaikit.aliases import Name
 from xaikit.compiled import blocks
 from xaikit.data.frames import as_frame, with_names
-from xaikit.errors import InputError, describe, require_count
+from xaikit.errors import InputError, describe, listing, require_count
 
 _MOST_ROWS, _MOST_CELLS = 500_000, 4_000_000  # in a batch
 Read = Callable[[list[Name], int], Iterator[pd.DataFrame]]
@@ -71,12 +71,14 @@ class Partitioned:
         if isinstance(source, pd.DataFrame):
             stored, sizes, readers = list(source), *_of_frame(source)
         elif _is_from(source, "dask"):
+            if (name := source.index.name) is not None and name not in source.columns:
+                self.index_names, source = [name], source.reset_index()
             stored, sizes, readers = list(source.columns), *_of_dask(source)
         else:
             dataset = _dataset(source)
             index = (dataset.schema.pandas_metadata or {}).get("index_columns", [])
             self.index_names = [name for name in index if isinstance(name, str)]
-            stored, sizes, readers = dataset.schema.names, *_of_dataset(dataset)
+            stored, sizes, readers = _of_dataset(dataset)
         self._stored: dict[Name, Name] = {name: name for name in stored}
         starts = np.cumsum([0, *sizes]).tolist()
         self.parts = [Part(*part) for part in zip(starts, sizes, readers, strict=False) if part[1]]
@@ -133,7 +135,7 @@ def _dataset(source: Any) -> Any:
         ) from error
 
 
-def _of_dataset(dataset: Any) -> tuple[list[int], list[Read]]:
+def _of_dataset(dataset: Any) -> tuple[list[Name], list[int], list[Read]]:
     def naturally(fragment: Any) -> list[Any]:
         """Put part-2 before part-10."""
         pieces = re.split(r"(\d+)", getattr(fragment, "path", ""))
@@ -141,21 +143,27 @@ def _of_dataset(dataset: Any) -> tuple[list[int], list[Read]]:
 
     try:
         files = sorted(dataset.get_fragments(), key=naturally)
-        pieces = [piece for file in files for piece in _pieces(file)]
-        schema = _common_schema(dataset.schema, [file.physical_schema for file in files])
+        stored = [file.physical_schema for file in files]
+        schema = _common_schema(dataset.schema, stored)
+        in_any = {name for own in stored for name in own.names}
+        pieces = [
+            (rows, partial(_read_fragment, piece, schema, in_any - set(own.names)))
+            for file, own in zip(files, stored, strict=True)
+            for piece, rows in _pieces(file)
+        ]
     except (OSError, ValueError, TypeError) as error:
         raise InputError(
             f"Cannot read the data set ({describe(error)[:300]}); save every file again, with the "
             "same columns and types."
         ) from error
-    return [rows for _, rows in pieces], [
-        partial(_read_fragment, piece, schema) for piece, _ in pieces
-    ]
+    return schema.names, [rows for rows, _ in pieces], [read for _, read in pieces]
 
 
 def _common_schema(declared: Any, stored: list[Any]) -> Any:
-    """Widen the first file's types to hold every file's: more levels, or numbers with gaps."""
+    """Widen the first file's schema to hold every file's columns, levels and numbers."""
     import pyarrow
+
+    is_number = (pyarrow.types.is_integer, pyarrow.types.is_floating, pyarrow.types.is_decimal)
 
     def widest(field: Any) -> Any:
         if pyarrow.types.is_dictionary(kind := field.type):
@@ -163,12 +171,14 @@ def _common_schema(declared: Any, stored: list[Any]) -> Any:
                 pyarrow.dictionary(pyarrow.int32(), kind.value_type, kind.ordered)
             )
         others = {schema.field(field.name).type for schema in stored if field.name in schema.names}
-        numbers = (k for k in others if pyarrow.types.is_integer(k) or pyarrow.types.is_floating(k))
+        numbers = (k for k in others if any(is_kind(k) for is_kind in is_number))
         kinds = [kind, *(others if pyarrow.types.is_null(kind) else numbers)]
         schemas = [pyarrow.schema([field.with_type(k)]) for k in kinds]
         return pyarrow.unify_schemas(schemas, promote_options="permissive").field(0)
 
-    return pyarrow.schema(map(widest, declared))
+    declared_names = set(declared.names)
+    later = {f.name: f for schema in stored for f in schema if f.name not in declared_names}
+    return pyarrow.schema(map(widest, [*declared, *later.values()]))
 
 
 def _pieces(file: Any) -> Iterator[tuple[Any, int]]:
@@ -184,16 +194,25 @@ def _pieces(file: Any) -> Iterator[tuple[Any, int]]:
 
 
 def _read_fragment(
-    fragment: Any, schema: Any, columns: list[Name], size: int
+    fragment: Any, schema: Any, lacking: set[Name], columns: list[Name], size: int
 ) -> Iterator[pd.DataFrame]:
     import pyarrow
 
     def joined(batches: list[Any]) -> pd.DataFrame:
-        frame: pd.DataFrame = pyarrow.Table.from_batches(batches).to_pandas(
-            ignore_metadata=True, date_as_object=False
-        )
+        table = pyarrow.Table.from_batches(batches)
+        frame: pd.DataFrame = table.to_pandas(ignore_metadata=True, date_as_object=False)
+        for name, column in zip(table.column_names, table.columns, strict=True):
+            if column.null_count and pyarrow.types.is_signed_integer(column.type):
+                # As floats, long policy numbers would be rounded.
+                frame[name] = column.to_pandas(types_mapper=lambda _: pd.Int64Dtype())
         return frame
 
+    file = getattr(fragment, "path", "a partition")
+    if absent := [name for name in columns if name in lacking]:
+        raise InputError(
+            f"{file!r} lacks {listing(absent)}, which other files have; save every file again, "
+            "with the same columns."
+        )
     held: list[Any] = []
     try:
         for batch in fragment.to_batches(schema, columns, batch_size=size, batch_readahead=1):
@@ -203,7 +222,7 @@ def _read_fragment(
             held.append(batch)
     except (OSError, pyarrow.ArrowException) as error:
         raise InputError(
-            f"Cannot read {getattr(fragment, 'path', 'a partition')!r} ({describe(error)[:200]}); "
+            f"Cannot read {file!r} ({describe(error)[:200]}); "
             "save every file again, with the same columns and types."
         ) from error
     if held:
@@ -216,7 +235,14 @@ def _of_dask(frame: Any) -> tuple[list[int], list[Read]]:
 
 
 def _read_dask(frame: Any, number: int, columns: list[Name], size: int) -> Iterator[pd.DataFrame]:
-    yield frame[columns].get_partition(number).compute()
+    try:
+        rows = frame[columns].get_partition(number).compute()
+    except ValueError as error:
+        raise InputError(
+            f"Cannot compute partition {number} of the Dask DataFrame ({describe(error)[:200]}); "
+            "if it is persisted on a cluster, give that cluster as scheduler, not n_jobs."
+        ) from error
+    yield rows
 
 
 def _of_frame(frame: pd.DataFrame) -> tuple[list[int], list[Read]]:

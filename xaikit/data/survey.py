@@ -39,9 +39,12 @@ class Survey:
 
 
 def survey(
-    table: Partitioned, names: Sequence[Name], features: Sequence[Name], weight: Name, seed: int
+    table: Partitioned, names: Sequence[Name], covered: Sequence[Name], weight: Name, seed: int
 ) -> Survey:
-    """Read the named columns once. The result depends on the rows' order, and not on the parts."""
+    """Read the named columns once, and keep a row for each level and extreme of the covered ones.
+
+    The result depends on the rows' order, and not on the parts.
+    """
     columns = table.reading(names)
     if not table.rows or not columns:
         raise InputError(
@@ -53,13 +56,13 @@ def survey(
         np.random.default_rng(seed).choice(table.rows, size, replace=False, shuffle=False)
     )
     own = np.split(drawn, np.searchsorted(drawn, [part.start for part in table.parts[1:]]))
-    features = [name for name in features if name in columns.values()]
+    covered = [name for name in covered if name in columns.values()]
     samples, witnesses = [], list[pd.DataFrame]()
     for sample, found in distribute(
-        partial(_survey_part, columns, features, weight), list(zip(table.parts, own, strict=True))
+        partial(_survey_part, columns, covered, weight), list(zip(table.parts, own, strict=True))
     ):
         samples.append(sample)
-        witnesses = [_witnesses(_joined([*witnesses, found]), features, weight)]
+        witnesses = [_witnesses(_joined([*witnesses, found]), covered, weight)]
     frame = _joined([*samples, *witnesses])
     frame = frame[~frame.index.duplicated()].sort_index()
     return Survey(
@@ -71,22 +74,22 @@ def survey(
 
 
 def _survey_part(
-    columns: dict[Name, Name], features: list[Name], weight: Name, _: Any, item: tuple[Part, Ints]
+    columns: dict[Name, Name], covered: list[Name], weight: Name, _: Any, item: tuple[Part, Ints]
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     (part, drawn), samples, witnesses = item, [], []
     for frame in part.batches(columns):
         first, last = np.searchsorted(drawn, [frame.index[0], frame.index[-1] + 1])
         samples.append(frame.take(drawn[first:last] - frame.index[0]))
-        witnesses.append(_witnesses(frame, features, weight))
+        witnesses.append(_witnesses(frame, covered, weight))
     return _joined(samples), _joined(witnesses)
 
 
-def _witnesses(frame: pd.DataFrame, features: list[Name], weight: Name) -> pd.DataFrame:
+def _witnesses(frame: pd.DataFrame, covered: list[Name], weight: Name) -> pd.DataFrame:
     """Return the first row with each level, and with each number's lowest, highest and missing."""
     if weight is not None and weight in frame:
         frame = frame[as_numbers(frame[weight]) != 0]
     chosen: list[Ints] = [np.empty(0, np.intp)]
-    for name in features if len(frame) else ():
+    for name in covered if len(frame) else ():
         column = frame[name]
         if Feature.of(column.head(100)).levels is not None:
             chosen.append(np.flatnonzero(~column.duplicated()))

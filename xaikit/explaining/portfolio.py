@@ -173,7 +173,7 @@ class _Job:
             part = check_attributions(found, rows, problem.features, None)
         columns: dict[str, Any] = {"row": np.asarray(rows.X.index)}
         if rows.labels is not None:
-            columns["label"] = rows.labels.astype(object).map(str)
+            columns["label"] = rows.labels.astype(object).map(str, na_action="ignore").astype("str")
         is_known = problem.engine.route != "stored" or rows.stored is not None
         columns["eta"] = problem.engine.predict(rows) if is_known else np.full(len(rows), np.nan)
         columns["base"] = np.full(len(rows), part.base)

@@ -60,7 +60,8 @@ def survey_partitioned(
             *(n for of in own for n in of or ()),
         ]
         wanted = [*names, *(role.name for role in roles if role.given)]
-        found[what] = survey(table, wanted, list(dict.fromkeys(names)), roles.weight.name, seed)
+        covered = list(dict.fromkeys([*names, roles.target.name]))
+        found[what] = survey(table, wanted, covered, roles.weight.name, seed)
     return found
 
 

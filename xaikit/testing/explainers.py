@@ -16,7 +16,7 @@ import pandas as pd
 
 from xaikit.aliases import Floats
 from xaikit.comparison.study import Comparison, load
-from xaikit.errors import NotApplicable
+from xaikit.errors import NotApplicable, listing
 from xaikit.explaining.protocol import Explainer
 from xaikit.explaining.run import explain
 from xaikit.problem.problem import Problem
@@ -286,10 +286,12 @@ def _expect_the_terms(answer: Answer, model: Model, data: pd.DataFrame) -> None:
             points = result.effects[name]["value"]
             wanted["effect", name] = model.effect(data, name, points.iloc[order_of(points)])
     if result.importances is not None:
-        leading = result.importances.values.idxmax()
-        is_group = leading not in FEATURES
+        values = result.importances.values
+        leading = list(values.index[values == values.max()])
+        are_groups = set(leading).isdisjoint(FEATURES)
         expect(
-            leading == "age" or is_group, f"Expected age to be the most important, not {leading}."
+            leading == ["age"] or are_groups,
+            f"Expected age alone to be the most important, not {listing(leading)}.",
         )
     elif not answer.numbers:
         raise NotApplicable("it gives none of the parts that this check judges")

@@ -36,13 +36,12 @@ class Scored:
         )
         self.response = problem.engine.response(rows)
         self.at_zero_offset = predicted = self.response
-        self.units: Floats | float = 1.0
+        self.units = _units(rows, self.has_exposure)
         if rows.offset is not None:
             self.at_zero_offset = problem.engine.response(
                 replace(rows, offset=None, origin=_all(rows))
             )
             if self.has_exposure:
-                self.units = np.exp(rows.offset)
                 is_own = problem.scale.model_link == LOG  # then ties survive rounding
                 predicted = self.at_zero_offset if is_own else self.response / self.units
         target = np.full(len(rows), np.nan) if rows.target is None else rows.target
@@ -58,11 +57,15 @@ class Scored:
     def totals(self) -> dict[str, Tally]:
         """The sums behind the performance: over all of a partitioned table, if they can be."""
         experience, problem = self.experience, self._problem
-        constant = experience.actual.sum() / experience.exposure.sum()
-        if (level := problem.loss.quantile) is not None and self.rows.target is not None:
+        if self.rows.target is None:
+            constant = np.nan
+        elif (level := problem.loss.quantile) is not None:
             constant = np.quantile(
                 experience.observed, level, weights=experience.exposure, method="inverted_cdf"
             )
+        else:
+            rate = partial(_observed_rate, self.has_exposure)
+            constant = problem.estimate(rate, self.rows, whole=self.is_whole)["rate"].mean
         return problem.estimate(
             partial(_by_row, constant, self.has_exposure), self.rows, whole=self.is_whole
         )
@@ -84,6 +87,16 @@ class Scored:
         return table.set_axis(pd.RangeIndex(1, TENTHS + 1, name="tenth"))[
             table["rows"].to_numpy() > 0
         ]
+
+
+def _units(rows: Sample, has_exposure: bool) -> Floats | float:
+    return np.exp(rows.offset) if has_exposure and rows.offset is not None else 1.0
+
+
+def _observed_rate(has_exposure: bool, _: Problem, rows: Sample) -> dict[str, Estimate]:
+    assert rows.target is not None
+    units = _units(rows, has_exposure)
+    return {"rate": Estimate(rows.target / units, rows.weights * units)}
 
 
 def _by_row(
