@@ -4,7 +4,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import pandas as pd
@@ -20,18 +19,22 @@ xk.explain(problem, MID("all", 25, 5, 0.01), 1)
 """
 
 
+# A child's peak memory starts at its parent's, so a small process starts each command.
+_LAUNCHER = """
+import resource, subprocess, sys, time
+started = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+
+
 def _run(title, *arguments, **environment):
-    started = time.perf_counter()
-    process = subprocess.Popen(
-        [sys.executable, *map(str, arguments)],
-        env=os.environ | environment,
-        stdout=subprocess.DEVNULL,
+    command = [sys.executable, "-c", _LAUNCHER, sys.executable, *map(str, arguments)]
+    seconds, peak = map(
+        float, subprocess.check_output(command, env=os.environ | environment).split()
     )
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"{title} failed.")
-    megabytes = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-    print(f"  {title:44} {time.perf_counter() - started:7.2f} s {megabytes:6.0f} MB", flush=True)
+    megabytes = peak / (2**20 if sys.platform == "darwin" else 2**10)
+    print(f"  {title:44} {seconds:7.2f} s {megabytes:6.0f} MB", flush=True)
 
 
 def start_up():
