@@ -119,6 +119,7 @@ def test_processes_give_the_same_result_and_one_thread_each(tmp_path):
 def test_a_dead_process_costs_only_its_method(tmp_path):
     problem = xk.Problem(model_in(tmp_path), DATA, features=["age", "zero", "region"])
     problem.engine.predict(problem.data)
+    problem.engine.black_box.seconds_per_row = 1e-4  # slow enough to be timed first
     (tmp_path / "fuse").touch()
     study = xk.compare(problem, ["pdp", METHODS[0]], 6, budget=0, n_jobs=2)
     assert (list(study), "worker process died" in study.failures["pdp"]) == (["mid"], True)

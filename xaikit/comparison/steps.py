@@ -26,7 +26,7 @@ from xaikit.explaining.imported import Imported
 from xaikit.explaining.protocol import Explainer, as_explainer, is_attributions
 from xaikit.explaining.recording import context_of
 from xaikit.explaining.run import run_explainer
-from xaikit.parallel.session import distribute, worker_count
+from xaikit.parallel.session import distribute, without_workers, worker_count
 from xaikit.parallel.shared import WorkerError
 from xaikit.problem.problem import Problem
 from xaikit.progress import duration, step
@@ -107,7 +107,8 @@ class Run:
                     background.take(background.draw(size, rng)),
                     rng.random((size, background.X.shape[1])) < 0.5,
                 )
-                with suppress(ModelError):  # which a method will meet too, and report
+                # A method will meet any error too, and report it.
+                with without_workers(), suppress(ModelError):
                     self._problem.engine.blended(rows, background.draw(size, rng), kept)
 
     def steps(self) -> Iterator[None]:

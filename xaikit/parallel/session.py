@@ -2,7 +2,7 @@
 
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import partial
@@ -75,6 +75,11 @@ def workers(n_jobs: int | None = None, scheduler: Any = None) -> Iterator[None]:
         yield
 
 
+def without_workers() -> AbstractContextManager[object]:
+    """Keep the work inside this block in this process."""
+    return setting(_session, None)
+
+
 def worker_count() -> int:
     """Return how many tasks the workers take at once; 0 if there are none."""
     session = _session.get()
@@ -104,5 +109,5 @@ def distribute(
 def _on_worker(
     task: Callable[[Any, Item], Outcome], shared: Callable[[], Any], threads: int, item: Item
 ) -> Outcome:
-    with setting(_session, None), setting(most_threads, threads), showing(False):
+    with without_workers(), setting(most_threads, threads), showing(False):
         return task(shared(), item)
