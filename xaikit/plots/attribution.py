@@ -173,10 +173,9 @@ def beeswarm(
     shown = f"; top {len(order)} of {len(sizes)} {by}s" if len(order) < len(sizes) else ""
     ax.set_xlabel(style.plain(f"Attribution, {context.scale_label} scale{shown}", 90))
     ax.set_title(style.plain(explanation.name), loc="left", fontsize="medium")
-    bar = ax.figure.colorbar(dots, cax=ax.inset_axes((1.02, 0.1, 0.015, 0.8)))
+    bar = style.colour_bar(ax, dots, (1.02, 0.1, 0.015, 0.8))
     bar.set_ticks([0, 1], labels=["low", "high"], fontsize="small")
     bar.set_label("Value (grey: none to show)", fontsize="small", labelpad=-8)
-    bar.outline.set_visible(False)
     return ax
 
 

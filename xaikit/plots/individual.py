@@ -138,11 +138,10 @@ def _colours(ax: Axes, column: pd.Series, is_labelled: bool) -> tuple[list[Any],
         known = {label: style.colour_of(number) for number, label in enumerate(common)}
         entries = {value_text(label): Line2D([], [], color=c) for label, c in known.items()}
         return [known.get(label, style.GREY) for label in column], entries
-    bar = ax.figure.colorbar(
-        ScalarMappable(Normalize(), style.LOW_TO_HIGH), cax=ax.inset_axes((1.02, 0.1, 0.025, 0.8))
+    bar = style.colour_bar(
+        ax, ScalarMappable(Normalize(), style.LOW_TO_HIGH), (1.02, 0.1, 0.025, 0.8)
     )
     ends = (style.plain(value_text(value)) for value in (column.min(), column.max()))
     bar.set_ticks([0, 1], labels=list(ends), fontsize="small")
     bar.set_label(style.plain(column.name), fontsize="small", labelpad=-4)
-    bar.outline.set_visible(False)
     return list(style.LOW_TO_HIGH(style.ranks(column, False))), {}

@@ -128,8 +128,7 @@ def pair(
     if across.is_labelled and len(across.x) > 4:
         ax.tick_params(axis="x", labelrotation=40, labelrotation_mode="xtick")
     ax.set(xlim=across.edges[[0, -1]], ylim=up.edges[[0, -1]])
-    bar = ax.figure.colorbar(mesh, cax=ax.inset_axes((1.03, 0, 0.035, 1)), label=title)
-    bar.outline.set_visible(False)
+    style.colour_bar(ax, mesh).set_label(title)
     ax.set_title(style.plain(explanation.name), loc="left", fontsize="medium")
     return ax
 

@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colorbar import Colorbar
 from matplotlib.colors import LinearSegmentedColormap
 
 from xaikit.aliases import Floats, Name
@@ -93,6 +95,15 @@ def plain(text: object, most: int = 40) -> str:
     if len(words) > most:
         words = words[: most * 2 // 3] + "…" + words[-(most // 3 - 1) :]
     return words.replace("$", r"\$")
+
+
+def colour_bar(
+    ax: Axes, colours: ScalarMappable, box: tuple[float, float, float, float] = (1.03, 0, 0.035, 1)
+) -> Colorbar:
+    """Put a key to some colours beside the axes, in a box measured in fractions of them."""
+    bar = ax.figure.colorbar(colours, cax=ax.inset_axes(box))
+    bar.outline.set_visible(False)
+    return bar
 
 
 def legend_above(ax: Axes, handles: list[Any], labels: list[str]) -> None:

@@ -72,7 +72,5 @@ def _heat_map(
         edges, edges, table, cmap="Blues", norm=PowerNorm(0.5, 0), edgecolors="white"
     )
     style.label_matrix(ax, [style.plain(name, 24) for name in names])
-    bar = ax.figure.colorbar(mesh, cax=ax.inset_axes((1.03, 0, 0.035, 1)))
-    bar.set_label(label, fontsize="small")
-    bar.outline.set_visible(False)
+    style.colour_bar(ax, mesh).set_label(label, fontsize="small")
     return ax
