@@ -1,8 +1,9 @@
 """The errors that xaikit raises on purpose. Each message names the cause and the cure."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from numbers import Integral
+from typing import Any
 
 
 class XaikitError(Exception):
@@ -32,6 +33,11 @@ def listing(items: Iterable[object], most: int = 12) -> str:
     return ", ".join(shown[:most]) + rest
 
 
+def counted(count: int, noun: str) -> str:
+    """Write a count with its noun: 1 round, or 1,200 rounds."""
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def choices(wrong: object, known: Iterable[object]) -> str:
     """End a sentence with the nearest known name, or else with all of them."""
     known = list(known)
@@ -54,3 +60,9 @@ def require_count(setting: str, value: object, least: int = 1) -> None:
     """Raise `InputError` unless a setting is a whole number of at least `least`."""
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise InputError(f"{setting} must be a whole number of at least {least}, not {value!r}.")
+
+
+def require_known(kind: str, name: object, known: Collection[Any]) -> None:
+    """Raise `InputError`, with the nearest choice, unless a name is among the known ones."""
+    if name not in known:
+        raise InputError(f"There is no {kind} called {name!r}; {choices(name, known)}")

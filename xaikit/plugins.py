@@ -1,4 +1,4 @@
-"""Finding explainers and adapters by their entry points."""
+"""Other packages: plugins by their entry points, and libraries that may not be installed."""
 
 import importlib
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from functools import cache
 from importlib.metadata import EntryPoint, entry_points, requires
 from typing import Any
 
-from xaikit.errors import InputError, choices, describe, listing
+from xaikit.errors import InputError, describe, listing, require_known
 
 
 @dataclass(frozen=True)
@@ -58,6 +58,17 @@ def load_all(group: str) -> tuple[dict[str, Any], dict[str, str]]:
     return working, broken
 
 
+def comes_from(model: object, package: str, *kinds: str) -> bool:
+    """Tell whether an object is of one of a package's classes, or of one of those named.
+
+    It does not import the package.
+    """
+    return any(
+        kind.__module__.partition(".")[0] == package and (not kinds or kind.__name__ in kinds)
+        for kind in type(model).__mro__
+    )
+
+
 def require_package(name: str) -> Any:
     """Import an optional package, or raise `InputError` with the command that installs it."""
     try:
@@ -71,6 +82,5 @@ def require_package(name: str) -> Any:
 def load_explainer(name: str) -> Any:
     """Return the explainer registered under a name, with its default settings."""
     known = installed("explainers")
-    if name not in known:
-        raise InputError(f"There is no explainer called {name!r}; {choices(name, known)}")
+    require_known("explainer", name, known)
     return known[name].load()

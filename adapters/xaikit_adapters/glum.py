@@ -8,8 +8,8 @@ import pandas as pd
 
 import xaikit as xk
 from xaikit_adapters import examples
-from xaikit_adapters.inputs import is_a, not_fitted
-from xaikit_adapters.linear import formula_variables, probed_terms
+from xaikit_adapters.formulas import formula_variables, probed_terms
+from xaikit_adapters.inputs import not_fitted
 
 _LOSSES = {
     "NormalDistribution": "squared_error",
@@ -26,7 +26,7 @@ class GlumAdapter:
 
     def accepts(self, model: Any) -> bool:
         """Tell whether the model is glum's."""
-        return is_a(model, "glum", "GeneralizedLinearRegressorBase")
+        return xk.comes_from(model, "glum", "GeneralizedLinearRegressorBase")
 
     def features(self, model: Any, columns: Sequence[xk.Name]) -> list[xk.Name] | None:
         """Name the columns that the formula reads, or that the model was fitted on."""

@@ -53,14 +53,6 @@ def not_fitted(model: object) -> xk.InputError:
     return xk.InputError(f"This {type(model).__name__} is not fitted; call its fit method first.")
 
 
-def is_a(model: object, package: str, *kinds: str) -> bool:
-    """Tell whether the model is of one of a package's classes, without importing the package."""
-    return any(
-        kind.__name__ in kinds and kind.__module__.partition(".")[0] == package
-        for kind in type(model).__mro__
-    )
-
-
 def booster_of(model: Any) -> Any:
     """Return a LightGBM or XGBoost booster itself, or the one in its scikit-learn wrapper."""
     if not hasattr(model, "fit"):

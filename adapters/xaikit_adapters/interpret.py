@@ -9,7 +9,7 @@ import pandas as pd
 
 import xaikit as xk
 from xaikit_adapters import examples
-from xaikit_adapters.inputs import as_spelled, is_a, not_fitted, require_width
+from xaikit_adapters.inputs import as_spelled, not_fitted, require_width
 
 _LINKS = {"mlogit": "softmax", "vlogit": "logit"}
 _LOSSES = {
@@ -27,7 +27,7 @@ class EBMAdapter:
 
     def accepts(self, model: Any) -> bool:
         """Tell whether the model is an EBM."""
-        return is_a(model, "interpret", "EBMModel", "BaseEBM")
+        return xk.comes_from(model, "interpret", "EBMModel", "BaseEBM")
 
     def features(self, model: Any, columns: Sequence[xk.Name]) -> list[xk.Name] | None:
         """Name the model's inputs, which interpret keeps as text."""
@@ -50,7 +50,8 @@ class EBMAdapter:
             return model.intercept_ + model.eval_terms(rows).sum(axis=1)
 
         return xk.AdaptedModel(
-            description=f"Explainable Boosting Machine ({len(model.term_scores_)} terms)",
+            description="Explainable Boosting Machine "
+            f"({xk.counted(len(model.term_scores_), 'term')})",
             raw=raw,
             link=_LINKS.get(model.link_, model.link_),
             loss=f"tweedie:{power or 1.5}" if name == "tweedie_deviance" else _LOSSES.get(name),

@@ -8,7 +8,7 @@ import pandas as pd
 
 import xaikit as xk
 from xaikit_adapters import examples
-from xaikit_adapters.inputs import as_matrix, is_a, not_fitted, require_width
+from xaikit_adapters.inputs import as_matrix, not_fitted, require_width
 
 _LOSSES = {
     "normal": "squared_error",
@@ -25,7 +25,7 @@ class PygamAdapter:
 
     def accepts(self, model: Any) -> bool:
         """Tell whether the model is a GAM."""
-        return is_a(model, "pygam", "GAM")
+        return xk.comes_from(model, "pygam", "GAM")
 
     def features(self, model: Any, columns: Sequence[xk.Name]) -> None:
         """Return None: pygam takes its inputs by position."""
@@ -46,7 +46,7 @@ class PygamAdapter:
             raw=lambda rows: model._linear_predictor(_checked(model, as_matrix(rows))),
             link=link,
             loss=_LOSSES.get(family._name),
-            classes=[0, 1] if is_a(model, "pygam", "LogisticGAM") else None,
+            classes=[0, 1] if xk.comes_from(model, "pygam", "LogisticGAM") else None,
             terms=lambda: _read_terms(model, X),
         )
 

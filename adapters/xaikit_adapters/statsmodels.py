@@ -9,8 +9,9 @@ import pandas as pd
 
 import xaikit as xk
 from xaikit_adapters import examples
-from xaikit_adapters.inputs import as_matrix, is_a, not_fitted, require_width
-from xaikit_adapters.linear import formula_variables, linear_terms, probed_terms
+from xaikit_adapters.formulas import formula_variables, probed_terms
+from xaikit_adapters.inputs import as_matrix, not_fitted, require_width
+from xaikit_adapters.linear import linear_terms
 
 # Models with one linear predictor and no family: their link and their loss.
 _DISCRETE = {
@@ -37,14 +38,14 @@ class StatsmodelsAdapter:
 
     def accepts(self, model: Any) -> bool:
         """Tell whether the model is a fitted result, or a model that has yet to give one."""
-        return is_a(model, "statsmodels", "ResultsWrapper", "Results", "Model")
+        return xk.comes_from(model, "statsmodels", "ResultsWrapper", "Results", "Model")
 
     def features(self, model: Any, columns: Sequence[xk.Name]) -> list[xk.Name] | None:
         """Name the columns that the formula reads, or those of the design but its constant."""
         if not hasattr(model, "params"):
             raise not_fitted(model)
         data = model.model.data
-        if is_a(model.model, "statsmodels", "GLMGam"):
+        if xk.comes_from(model.model, "statsmodels", "GLMGam"):
             raise xk.InputError("A GLMGam takes two sets of inputs; pass a function that calls it.")
         if (spec := _formula_spec(data)) is not None:
             trained_on = list(getattr(data, "frame", columns))
@@ -63,7 +64,9 @@ class StatsmodelsAdapter:
         if scale is None:
             return _black_box(model, as_input, X)
         options = (
-            {} if is_a(inner, "statsmodels", "RegressionModel", "RLM") else {"which": "linear"}
+            {}
+            if xk.comes_from(inner, "statsmodels", "RegressionModel", "RLM")
+            else {"which": "linear"}
         )
         if scale[1] == "log_loss":
             classes = _two_classes(inner)
@@ -157,7 +160,7 @@ def _scale(results: Any) -> tuple[str | xk.Link, str | None] | None:
         if family == "Tweedie" and model.family.var_power >= 1:
             loss = f"tweedie:{model.family.var_power}"
         return name if name in _LINKS else xk.Link(name, link, link.inverse), loss
-    if is_a(model, "statsmodels", "RegressionModel", "RLM"):
+    if xk.comes_from(model, "statsmodels", "RegressionModel", "RLM"):
         return "identity", None if kind == "RLM" else "squared_error"
     return _DISCRETE.get(kind)
 

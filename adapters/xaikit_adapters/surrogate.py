@@ -28,10 +28,10 @@ class SurrogateAdapter:
             link = xk.as_link("identity" if model.link == "softmax" else model.link)
         except xk.InputError:  # a link of the user's own, known here only by its name
             link = xk.as_link("identity")
-        sources = {name: position for position, name in enumerate(X)}
+
         return xk.AdaptedModel(
             description="Additive surrogate",
             raw=model.predict,
             link=link,
-            terms=lambda: xk.TermModel(scores=[model], sources=sources, allows_missing=True),
+            terms=lambda: xk.TermModel.of(model, X),
         )

@@ -139,19 +139,11 @@ def _by_likeness(place: xk.Ints, others: xk.Floats, weights: xk.Floats) -> xk.In
         np.unique(place, return_index=True)[1], np.arange(0, len(place), len(place) // 20_000 + 1)
     )
     level, shares = place[some], weights[some] / weights[some].sum()
-    sums = np.column_stack(
-        [np.bincount(level, shares * _ranks(values, shares)) for values in others[:, some]]
-    )
+    ranks = (xk.amount_below(xk.dense_ranks(values), shares) for values in others[:, some])
+    sums = np.column_stack([np.bincount(level, shares * rank) for rank in ranks])
     means = sums / np.bincount(level, shares)[:, None]
     centred = means - np.average(means, axis=0, weights=totals)
     return np.argsort(centred @ np.linalg.svd(centred, full_matrices=False)[2][0], kind="stable")
-
-
-def _ranks(values: xk.Floats, shares: xk.Floats) -> xk.Floats:
-    """Return the share of the weight below each value, and half of its own. Missing is highest."""
-    tie = np.unique(values, return_inverse=True)[1]
-    tied = np.bincount(tie, shares)
-    return np.asarray((np.cumsum(tied) - tied / 2)[tie], np.float64)
 
 
 def _accumulate(

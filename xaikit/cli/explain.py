@@ -48,7 +48,8 @@ def explain(
     own = ("files", "parquet", "explainer", "rows", "allow_pickle", "quiet", "own")
     setup = Setup.of({key: value for key, value in locals().items() if key not in own}, files)
     from xaikit.cli.inputs import named, open_table, read_problem
-    from xaikit.cli.job import require_outputs, with_settings
+    from xaikit.cli.methods import with_settings
+    from xaikit.cli.outputs import require_outputs
     from xaikit.explaining.portfolio import write_attributions
     from xaikit.parallel.session import workers
 

@@ -52,7 +52,7 @@ def study(
         seeds=seeds,
         budgets=sizes,
         rows=rows,
-        n_jobs=jobs or 1,
+        n_jobs=jobs,
         folder=folder,
         progress=not quiet,
     )

@@ -9,6 +9,7 @@ import pandas as pd
 
 from xaikit.aliases import Bools, Floats
 from xaikit.comparison.extrapolation import novelty_by_probe
+from xaikit.data.ranks import largest
 from xaikit.data.sample import Sample
 from xaikit.engine.engine import DEFAULT_BUDGET
 from xaikit.engine.shapley.tables import every_coalition, shapley_of_tables
@@ -122,9 +123,7 @@ class _Asker:
     def pairs(self, beyond_own: Floats) -> pd.DataFrame:
         """Return the pair effects of the features that go furthest beyond their own effect."""
         names, singles = self._problem.features, np.eye(self._count, dtype=np.bool_)
-        leading = np.sort(
-            np.argsort(-self._rows.weights @ beyond_own**2, kind="stable")[:_MOST_IN_PAIRS]
-        )
+        leading = np.sort(largest(self._rows.weights @ beyond_own**2, _MOST_IN_PAIRS))
         one, other = leading[np.array(np.triu_indices(len(leading), 1))]
         changes = self._changes(np.vstack([singles, singles[one] | singles[other]]))
         columns = [[names[at] for at in side] for side in (one, other)]
@@ -166,12 +165,7 @@ class _Asker:
 
 
 def _shapley_of(surrogate: AdditiveSurrogate, problem: Problem, rows: Sample) -> pd.DataFrame:
-    sources = {name: position for position, name in enumerate(problem.features)}
-    route = TermRoute(
-        TermModel(scores=[surrogate], sources=sources, allows_missing=True),
-        problem.schema,
-        problem.features,
-    )
+    route = TermRoute(TermModel.of(surrogate, problem.features), problem.schema, problem.features)
     background = problem.background
     sums = TermSums(route, np.ones(1), lambda: (route.encode(background.X), background.weights))
     return pd.DataFrame(sums.shapley(route.encode(rows.X)), rows.X.index, rows.X.columns)

@@ -7,7 +7,14 @@ import numpy as np
 import pandas as pd
 
 from xaikit.aliases import Floats, Name
-from xaikit.metrics.agreement import distance, distances, kendall_tau, shares, top_agreement
+from xaikit.metrics.agreement import (
+    distance,
+    distances,
+    kendall_tau,
+    shares,
+    top_agreement,
+    variation,
+)
 from xaikit.results.base import Result
 from xaikit.results.evidence import CONSTANT, RANDOM, Evidence
 from xaikit.results.explanation import Explanation
@@ -90,19 +97,14 @@ def _of_attributions(
 def _of_importances(first: Explanation, second: Explanation) -> dict[str, float]:
     if first.importances is None or second.importances is None:
         return {}
-    one, other = (
-        pd.Series(
-            shares(part.values.to_numpy(np.float64), quadratic=part.quadratic), part.values.index
-        )
-        for part in (first.importances, second.importances)
-    )
+    one, other = first.importances.shares, second.importances.shares
     return _of_shares(*(side.to_numpy() for side in one.align(other, join="inner")))
 
 
 def _of_shares(one: Floats, other: Floats) -> dict[str, float]:
     return {
-        "importance variation": float(np.abs(one - other).sum() / 2),
-        "importance τ": kendall_tau(one.round(12), other.round(12)),
+        "importance variation": variation(one, other),
+        "importance τ": kendall_tau(one, other),
     }
 
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from xaikit.data.frames import stacked
 from xaikit.data.sheets import file_name, write_csv
 from xaikit.errors import InputError
 from xaikit.results.explanation import Explanation
@@ -21,12 +22,7 @@ if TYPE_CHECKING:
 def sheets(study: "Comparison") -> dict[str, pd.DataFrame]:
     """Return the tables for a spreadsheet, by their sheets' names."""
     findings = pd.DataFrame(map(vars, study.findings)).rename(columns={"text": "finding"})
-    by_feature = study.relativities
-    relativities = pd.concat(
-        [t.astype({"value": object}) for t in by_feature.values()], ignore_index=True
-    )
-    names = [name for name, table in by_feature.items() for _ in range(len(table))]
-    relativities.insert(0, "feature", pd.Series(names, dtype=object))
+    relativities = stacked(study.relativities)
     found = {"Findings": findings.drop(columns="features"), "Relativities": relativities}
     for method, surrogate in study.having("surrogate").items():
         if isinstance(surrogate, AdditiveSurrogate):
@@ -59,8 +55,7 @@ def _guide(study: "Comparison", has_rating: bool) -> pd.DataFrame:
     if has_rating:
         lines["Rating"] = (
             "Add the effects of the lines that apply to a row to get the surrogate's prediction "
-            "on "
-            f"the {context.scale_label} scale, before any offset."
+            f"on the {context.scale_label} scale, before any offset."
             + (f" Or multiply their factors to get the {what}." if context.multiplies else "")
             + " A line of a pair applies as far as both of its features do."
         )

@@ -14,6 +14,7 @@ from xaikit.comparison.study import (
 )
 from xaikit.data.files import require_writable
 from xaikit.errors import Interrupted, listing, require_count
+from xaikit.explaining.forecast import forecast
 from xaikit.explaining.protocol import Explainer
 from xaikit.explaining.working import working_on
 from xaikit.problem.problem import Problem, require_problem
@@ -81,10 +82,10 @@ def compare(
     with working_on(problem, n_jobs, scheduler):
         with showing(bool(progress)):
             run = Run(problem, explainers, rows, criteria or Criteria(), budget, max_model_rows)
-        seconds, estimate = run.estimate()
+        seconds, estimate = forecast(problem, run.model_rows)
         with showing(seconds > _LONG_SECONDS if progress is None else progress):
             if seconds > _NOTABLE_SECONDS:
-                tell(estimate)
+                tell(f"{estimate} max_model_rows sets that.")
             try:
                 for _ in run.steps():
                     if checkpoint is not None and run.results:

@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -11,25 +10,19 @@ import pandas as pd
 
 from xaikit import plugins
 from xaikit.comparison.asking import gather
-from xaikit.comparison.findings.criteria import Criteria
-from xaikit.comparison.study import (
-    UNFINISHED,
-    Comparison,
-    distinct_names,
-    require_criteria,
-)
+from xaikit.comparison.findings.criteria import Criteria, require_criteria
+from xaikit.comparison.study import UNFINISHED, Comparison, distinct_names
 from xaikit.data.sample import Sample
-from xaikit.engine.routes import BlackBoxRoute
-from xaikit.errors import ModelError, NotApplicable, describe
+from xaikit.errors import NotApplicable, describe
 from xaikit.explaining.derived import surrogate_attributions
 from xaikit.explaining.imported import Imported
 from xaikit.explaining.protocol import Explainer, as_explainer, is_attributions
 from xaikit.explaining.recording import context_of
 from xaikit.explaining.run import run_explainer
-from xaikit.parallel.session import distribute, without_workers, worker_count
+from xaikit.parallel.session import distribute, worker_count
 from xaikit.parallel.shared import WorkerError
 from xaikit.problem.problem import Problem
-from xaikit.progress import duration, step
+from xaikit.progress import step
 from xaikit.results.explanation import Explanation
 from xaikit.results.parts import Attributions
 from xaikit.results.records import Context
@@ -79,37 +72,13 @@ class Run:
         total = model_rows or max(_MODEL_ROWS, _MODEL_ROWS_PER_FEATURE * len(problem.features))
         problem.allowance = total // max(len(self._askers) + (_SCORING in self._closing), 1)
 
-    def estimate(self) -> tuple[float, str]:
-        """Return how many seconds a black box's predictions may take, and that in words."""
-        black_box, share = self._problem.engine.black_box, self._problem.allowance or 0
-        if black_box is None or not black_box.seconds_per_row:
-            return 0.0, ""
+    @property
+    def model_rows(self) -> int:
+        """The most that the steps will ask of a black box."""
+        share = self._problem.allowance or 0
         budgets = [getattr(explainer, "budget", None) for explainer in self._askers]
         asked = sum(b * len(self._rows) if isinstance(b, int) else share for b in budgets)
-        asked += share * (_SCORING in self._closing)
-        if asked * black_box.seconds_per_row > 1:
-            self._time_the_model(black_box, most=asked // 100)
-        seconds = asked * black_box.seconds_per_row / max(worker_count(), 1)
-        asked = int(float(f"{asked:.3g}"))
-        sentence = (
-            f"The model predicts about {float(f'{1 / black_box.seconds_per_row:.2g}'):,.0f} rows a "
-            "second, and will be "
-            f"asked for up to {asked:,}: {duration(seconds)} at most. max_model_rows sets that."
-        )
-        return seconds, sentence
-
-    def _time_the_model(self, black_box: BlackBoxRoute, most: int) -> None:
-        """Try ever larger batches, briefly: a call for a few rows is mostly overhead."""
-        background, rng = self._problem.background, self._problem.rng("timing")
-        for size in (1000, 4000, 16_000):
-            if black_box.rows_timed < size <= most and size * black_box.seconds_per_row < 4:
-                rows, kept = (
-                    background.take(background.draw(size, rng)),
-                    rng.random((size, background.X.shape[1])) < 0.5,
-                )
-                # A method will meet any error too, and report it.
-                with without_workers(), suppress(ModelError):
-                    self._problem.engine.blended(rows, background.draw(size, rng), kept)
+        return asked + share * (_SCORING in self._closing)
 
     def steps(self) -> Iterator[None]:
         """Take one step after another, yielding after each."""

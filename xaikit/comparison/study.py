@@ -8,19 +8,19 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
 
 from xaikit.aliases import Name
 from xaikit.comparison import export, saving, tables, trust
 from xaikit.comparison.detail import AgreementDetail, agreement_detail
 from xaikit.comparison.disagreement import Disagreement, split_gap
-from xaikit.comparison.findings.criteria import FLAGGED, Criteria, Finding
+from xaikit.comparison.findings.criteria import FLAGGED, Criteria, Finding, require_criteria
 from xaikit.comparison.findings.listed import findings
 from xaikit.comparison.privacy import numbered
 from xaikit.data.files import write_text
+from xaikit.data.ranks import largest
 from xaikit.data.sheets import write_workbook
-from xaikit.errors import InputError, choices, listing, require_count
+from xaikit.errors import InputError, listing, require_count, require_known
 from xaikit.results.assessment import Assessment, Challenge
 from xaikit.results.base import Result
 from xaikit.results.evidence import REFERENCE, Evidence
@@ -149,7 +149,7 @@ class Comparison(Result):
         is_group = ~table.index.isin(self.context.rows.columns)
         ungrouped = table.loc[~is_group, table[is_group].isna().all()]
         shares = table if ungrouped.empty else ungrouped
-        return shares.iloc[np.argsort(-shares.mean(axis=1).to_numpy(), kind="stable")]
+        return shares.iloc[largest(shares.mean(axis=1))]
 
     @cached_property
     def rank_agreement(self) -> pd.DataFrame:
@@ -246,8 +246,7 @@ class Comparison(Result):
         return self.evidence
 
     def _named(self, name: str) -> Explanation:
-        if name not in self.explanations:
-            raise InputError(f"There is no result called {name!r}; {choices(name, self)}")
+        require_known("result", name, self.explanations)
         return self[name]
 
     @property
@@ -357,19 +356,6 @@ def load(path: PathLike) -> Comparison:
     """
     study: Comparison = saving.read(path, Comparison)
     return study
-
-
-def require_criteria(criteria: Criteria, context: Context) -> None:
-    """Raise `InputError` unless these are criteria that suit the problem."""
-    if not isinstance(criteria, Criteria):
-        raise InputError(f"Give criteria as xk.Criteria(...), not as a {type(criteria).__name__}.")
-    dtypes = context.rows.dtypes.to_dict()
-    unordered = (
-        name
-        for name in context.labelled
-        if not getattr(dtypes[name], "ordered", dtypes[name].kind == "b")
-    )
-    criteria.require_features(dtypes, unordered)
 
 
 def distinct_names(names: Iterable[str]) -> list[str]:

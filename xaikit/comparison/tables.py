@@ -8,7 +8,8 @@ import pandas as pd
 
 from xaikit.aliases import Floats, Name
 from xaikit.data.frames import as_numbers
-from xaikit.metrics.agreement import distance, intervals_of_ranks, kendall_tau, shares
+from xaikit.data.ranks import largest
+from xaikit.metrics.agreement import distance, intervals_of_ranks, kendall_tau
 from xaikit.results.assessment import Assessment
 from xaikit.results.parts import Attributions, Effects, Importances
 from xaikit.results.records import Context
@@ -81,16 +82,11 @@ def rank_intervals(importances: Mapping[str, Importances]) -> pd.DataFrame:
 
 def importance_shares(importances: Mapping[str, Importances]) -> pd.DataFrame:
     """Return each method's importances as shares, with the largest on average first."""
-    columns = {
-        name: pd.Series(
-            shares(part.values.to_numpy(np.float64), quadratic=part.quadratic), part.values.index
-        )
-        for name, part in importances.items()
-    }
+    columns = {name: part.shares for name, part in importances.items()}
     if not columns:
         return pd.DataFrame()
     table = pd.concat(columns, axis=1, sort=False)
-    return table.iloc[np.argsort(-table.mean(axis=1).to_numpy(), kind="stable")]
+    return table.iloc[largest(table.mean(axis=1))]
 
 
 def rank_agreement(importances: pd.DataFrame) -> pd.DataFrame:
@@ -98,8 +94,7 @@ def rank_agreement(importances: pd.DataFrame) -> pd.DataFrame:
 
     def tau(one: Floats, other: Floats) -> float:
         both = ~np.isnan(one + other)
-        # Rounding error must not rank features that no method uses.
-        return kendall_tau(one[both].round(12), other[both].round(12))
+        return kendall_tau(one[both], other[both])
 
     return _matrix({str(name): column.to_numpy() for name, column in importances.items()}, tau)
 

@@ -10,7 +10,7 @@ import pandas as pd
 from xaikit.aliases import Bools, Floats, Ints, Name
 from xaikit.data.frames import as_frame, as_numbers, is_time, require_columns, select
 from xaikit.data.labels import distinct_labels, label_codes, refuse_respelled
-from xaikit.errors import InputError, choices
+from xaikit.errors import InputError, require_known
 
 _NUMBERS_AS_OBJECTS = ("integer", "floating", "mixed-integer-float", "decimal")
 MOST_FEATURES, MOST_LEVELS = 1000, 50_000
@@ -21,8 +21,7 @@ def require_few_levels(name: Name, count: int) -> None:
     if count > MOST_LEVELS:
         raise InputError(
             f"The feature {name!r} has over {MOST_LEVELS:,} levels, which is the limit; if it is "
-            "an "
-            "identifier, leave it out of features, or else merge its rare levels."
+            "an identifier, leave it out of features, or else merge its rare levels."
         )
 
 
@@ -143,8 +142,7 @@ class Schema(Mapping[Name, Feature]):
         single |= isinstance(features, tuple) and features in self
         names: list[Any] = [features] if single else list(features)  # type: ignore[arg-type]
         for name in names:
-            if name not in self:
-                raise InputError(f"There is no feature called {name!r}; {choices(name, self)}")
+            require_known("feature", name, self)
         return names
 
     def pairs(self, pairs: Iterable[Iterable[Name]]) -> list[tuple[Name, Name]]:

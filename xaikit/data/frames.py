@@ -1,6 +1,6 @@
 """The one boundary at which any table becomes a pandas DataFrame."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -105,6 +105,19 @@ def select(frame: pd.DataFrame, names: list[Name]) -> pd.DataFrame:
 def is_time(dtype: Any) -> bool:
     """Tell whether a dtype holds dates or durations."""
     return dtype.kind in "Mm"
+
+
+def has_order(dtype: Any) -> bool:
+    """Tell whether a dtype's labels lie in order, as an ordered category's and truth values do."""
+    return bool(getattr(dtype, "ordered", dtype.kind == "b"))
+
+
+def stacked(tables: Mapping[Name, pd.DataFrame]) -> pd.DataFrame:
+    """Put several features' tables by ``value`` end to end, with a first column ``feature``."""
+    joined = pd.concat([t.astype({"value": object}) for t in tables.values()], ignore_index=True)
+    features = [name for name, table in tables.items() for _ in range(len(table))]
+    joined.insert(0, "feature", pd.Series(features, dtype=object))
+    return joined
 
 
 def as_numbers(column: pd.Series) -> Floats:

@@ -1,23 +1,22 @@
 """Tables that are read a part at a time: Parquet data sets, and Dask DataFrames."""
 
 import os
-import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from xaikit.aliases import Name
-from xaikit.compiled import blocks
+from xaikit.data.datasets import Read, open_dataset, parts_of
 from xaikit.data.frames import as_frame, with_names
-from xaikit.errors import InputError, describe, listing, require_count
+from xaikit.errors import InputError, describe, require_count
+from xaikit.plugins import comes_from
+from xaikit.threads import blocks
 
 _MOST_ROWS, _MOST_CELLS = 500_000, 4_000_000  # in a batch
-Read = Callable[[list[Name], int], Iterator[pd.DataFrame]]
 
 
 @dataclass(frozen=True)
@@ -70,15 +69,15 @@ class Partitioned:
         self.sample, self.index_names = sample, list[Name]()
         if isinstance(source, pd.DataFrame):
             stored, sizes, readers = list(source), *_of_frame(source)
-        elif _is_from(source, "dask"):
+        elif comes_from(source, "dask"):
             if (name := source.index.name) is not None and name not in source.columns:
                 self.index_names, source = [name], source.reset_index()
             stored, sizes, readers = list(source.columns), *_of_dask(source)
         else:
-            dataset = _dataset(source)
+            dataset = open_dataset(source)
             index = (dataset.schema.pandas_metadata or {}).get("index_columns", [])
             self.index_names = [name for name in index if isinstance(name, str)]
-            stored, sizes, readers = _of_dataset(dataset)
+            stored, sizes, readers = parts_of(dataset, _MOST_ROWS)
         self._stored: dict[Name, Name] = {name: name for name in stored}
         starts = np.cumsum([0, *sizes]).tolist()
         self.parts = [Part(*part) for part in zip(starts, sizes, readers, strict=False) if part[1]]
@@ -87,16 +86,10 @@ class Partitioned:
     @classmethod
     def of(cls, table: Any) -> "Partitioned | None":
         """Return a table as partitioned, if it is of a kind that is not in memory."""
-        is_lazy = _is_from(table, "dask") or (
-            _is_from(table, "pyarrow") and hasattr(table, "get_fragments")
-        )
-        return (
-            cls(table)
-            if is_lazy or isinstance(table, str | os.PathLike)
-            else table
-            if isinstance(table, cls)
-            else None
-        )
+        is_lazy = comes_from(table, "dask") or comes_from(table, "pyarrow", "Dataset")
+        if is_lazy or isinstance(table, str | os.PathLike):
+            return cls(table)
+        return table if isinstance(table, cls) else None
 
     @property
     def columns(self) -> list[Name]:
@@ -111,122 +104,6 @@ class Partitioned:
     def reading(self, names: Sequence[Name]) -> dict[Name, Name]:
         """Return what `Part.batches` takes, for those of some columns that it has."""
         return {stored: name for name, stored in self._stored.items() if name in names}
-
-
-def _is_from(table: object, package: str) -> bool:
-    return type(table).__module__.partition(".")[0] == package
-
-
-def _dataset(source: Any) -> Any:
-    import pyarrow.dataset
-
-    if not isinstance(source, str | os.PathLike):
-        if hasattr(source, "get_fragments"):
-            return source
-        raise InputError(
-            "Give a Parquet path, an Arrow data set or a Dask DataFrame, not a "
-            f"{type(source).__name__}."
-        )
-    try:
-        return pyarrow.dataset.dataset(Path(source).resolve(), partitioning="hive")
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f"Cannot read {str(source)!r} as Parquet ({describe(error)[:200]}); check the path."
-        ) from error
-
-
-def _of_dataset(dataset: Any) -> tuple[list[Name], list[int], list[Read]]:
-    def naturally(fragment: Any) -> list[Any]:
-        """Put part-2 before part-10."""
-        pieces = re.split(r"(\d+)", getattr(fragment, "path", ""))
-        return [int(piece) if at % 2 else piece for at, piece in enumerate(pieces)]
-
-    try:
-        files = sorted(dataset.get_fragments(), key=naturally)
-        stored = [file.physical_schema for file in files]
-        schema = _common_schema(dataset.schema, stored)
-        in_any = {name for own in stored for name in own.names}
-        pieces = [
-            (rows, partial(_read_fragment, piece, schema, in_any - set(own.names)))
-            for file, own in zip(files, stored, strict=True)
-            for piece, rows in _pieces(file)
-        ]
-    except (OSError, ValueError, TypeError) as error:
-        raise InputError(
-            f"Cannot read the data set ({describe(error)[:300]}); save every file again, with the "
-            "same columns and types."
-        ) from error
-    return schema.names, [rows for rows, _ in pieces], [read for _, read in pieces]
-
-
-def _common_schema(declared: Any, stored: list[Any]) -> Any:
-    """Widen the first file's schema to hold every file's columns, levels and numbers."""
-    import pyarrow
-
-    is_number = (pyarrow.types.is_integer, pyarrow.types.is_floating, pyarrow.types.is_decimal)
-
-    def widest(field: Any) -> Any:
-        if pyarrow.types.is_dictionary(kind := field.type):
-            return field.with_type(
-                pyarrow.dictionary(pyarrow.int32(), kind.value_type, kind.ordered)
-            )
-        others = {schema.field(field.name).type for schema in stored if field.name in schema.names}
-        numbers = (k for k in others if any(is_kind(k) for is_kind in is_number))
-        kinds = [kind, *(others if pyarrow.types.is_null(kind) else numbers)]
-        schemas = [pyarrow.schema([field.with_type(k)]) for k in kinds]
-        return pyarrow.unify_schemas(schemas, promote_options="permissive").field(0)
-
-    declared_names = set(declared.names)
-    later = {f.name: f for schema in stored for f in schema if f.name not in declared_names}
-    return pyarrow.schema(map(widest, [*declared, *later.values()]))
-
-
-def _pieces(file: Any) -> Iterator[tuple[Any, int]]:
-    """Cut a file into runs of row groups, each of about one batch."""
-    if not hasattr(file, "row_groups"):
-        yield file, file.count_rows()
-        return
-    sizes = np.array([group.num_rows for group in file.row_groups], np.int64)
-    runs = (np.cumsum(sizes) - sizes) // _MOST_ROWS
-    for run in np.unique(runs):
-        (groups,) = np.nonzero(runs == run)
-        yield file.subset(row_group_ids=groups.tolist()), int(sizes[groups].sum())
-
-
-def _read_fragment(
-    fragment: Any, schema: Any, lacking: set[Name], columns: list[Name], size: int
-) -> Iterator[pd.DataFrame]:
-    import pyarrow
-
-    def joined(batches: list[Any]) -> pd.DataFrame:
-        table = pyarrow.Table.from_batches(batches)
-        frame: pd.DataFrame = table.to_pandas(ignore_metadata=True, date_as_object=False)
-        for name, column in zip(table.column_names, table.columns, strict=True):
-            if column.null_count and pyarrow.types.is_signed_integer(column.type):
-                # As floats, long policy numbers would be rounded.
-                frame[name] = column.to_pandas(types_mapper=lambda _: pd.Int64Dtype())
-        return frame
-
-    file = getattr(fragment, "path", "a partition")
-    if absent := [name for name in columns if name in lacking]:
-        raise InputError(
-            f"{file!r} lacks {listing(absent)}, which other files have; save every file again, "
-            "with the same columns."
-        )
-    held: list[Any] = []
-    try:
-        for batch in fragment.to_batches(schema, columns, batch_size=size, batch_readahead=1):
-            if held and sum(map(len, held)) + len(batch) > size:
-                yield joined(held)
-                held = []
-            held.append(batch)
-    except (OSError, pyarrow.ArrowException) as error:
-        raise InputError(
-            f"Cannot read {file!r} ({describe(error)[:200]}); "
-            "save every file again, with the same columns and types."
-        ) from error
-    if held:
-        yield joined(held)
 
 
 def _of_dask(frame: Any) -> tuple[list[int], list[Read]]:

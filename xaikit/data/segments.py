@@ -7,6 +7,7 @@ import pandas as pd
 
 from xaikit.aliases import Floats, Ints
 from xaikit.data.features import Feature
+from xaikit.data.ranks import largest
 from xaikit.data.words import value_text
 
 # Finer in the tails, where models and data most often part.
@@ -28,7 +29,7 @@ class Segments:
         known = grid[grid["value"].notna()]
         values, weights = feature.encode(known["value"]), known["weight"].to_numpy()
         if feature.levels is not None or len(known) == 0:
-            return cls(feature, values[np.sort(np.argsort(-weights, kind="stable")[:_MOST_LEVELS])])
+            return cls(feature, values[np.sort(largest(weights, _MOST_LEVELS))])
         places = np.searchsorted(np.cumsum(weights) / weights.sum(), _SHARES)
         is_whole = feature.dtype.kind in "iuf" and not (values % 1).any()
         return cls(feature, values[np.unique(places[places < len(values) - 1])], is_whole)

@@ -119,11 +119,6 @@ class Adapter(Protocol):
 _preferred: ContextVar[dict[str, Adapter]] = ContextVar("preferred")
 
 
-def comes_from(model: object, package: str) -> bool:
-    """Tell whether the model's class, or one that it inherits from, belongs to a package."""
-    return any(kind.__module__.partition(".")[0] == package for kind in type(model).__mro__)
-
-
 @contextmanager
 def preferring(adapter: Adapter) -> Iterator[None]:
     """Offer models to this adapter first, whether or not it is installed."""

@@ -9,15 +9,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from xaikit.aliases import Bools, Floats, Ints
-from xaikit.compiled import blocks
 from xaikit.data.features import Schema
 from xaikit.data.sample import Sample
 from xaikit.engine.distinct import distinct_rows
 from xaikit.engine.routes import Route
 from xaikit.engine.scale import Scale
 from xaikit.errors import InputError
-
-VALUES_PER_BATCH = 2**22
+from xaikit.threads import VALUES_PER_BATCH, blocks
 
 
 class EncodedRows:

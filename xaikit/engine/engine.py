@@ -8,11 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from xaikit.aliases import Bools, Floats, Ints
-from xaikit.compiled import blocks
 from xaikit.data.features import Schema
 from xaikit.data.sample import Sample
 from xaikit.engine.distinct import distinct_rows
-from xaikit.engine.encoded import VALUES_PER_BATCH, EncodedRows
+from xaikit.engine.encoded import EncodedRows
 from xaikit.engine.remembered import Remembered
 from xaikit.engine.routes import BlackBoxRoute, Route
 from xaikit.engine.scale import Scale
@@ -26,6 +25,7 @@ from xaikit.engine.trees.ensemble import Trees
 from xaikit.engine.trees.route import TreeRoute
 from xaikit.engine.trees.sums import LeafSums
 from xaikit.errors import InputError
+from xaikit.threads import VALUES_PER_BATCH, blocks
 
 DEFAULT_BUDGET = 20_000
 _MOST_INTERACTION_VALUES = 2**27

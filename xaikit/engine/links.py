@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from xaikit.aliases import Floats
-from xaikit.errors import InputError, ModelError, choices
+from xaikit.errors import ModelError, require_known
 
 
 @dataclass(frozen=True)
@@ -84,6 +84,5 @@ def as_link(link: str | Link) -> Link:
     """Return the link with this name, or the link itself."""
     if isinstance(link, Link):
         return link
-    if link not in LINKS:
-        raise InputError(f"There is no link called {link!r}; {choices(link, LINKS)}")
+    require_known("link", link, LINKS)
     return LINKS[link]

@@ -9,7 +9,6 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from xaikit.aliases import Floats, Ints, Name
-from xaikit.compiled import blocks
 from xaikit.data.features import Schema
 from xaikit.data.frames import select
 from xaikit.engine.adapters import AdaptedModel
@@ -17,6 +16,7 @@ from xaikit.engine.calling import as_scores, call_model, describe_row
 from xaikit.engine.distinct import distinct_rows
 from xaikit.errors import ModelError, NotApplicable
 from xaikit.parallel.session import distribute, worker_count
+from xaikit.threads import blocks
 
 _SECONDS_WORTH_SENDING = 0.1
 

@@ -3,11 +3,9 @@
 import numpy as np
 
 from xaikit.aliases import Bools, Floats
-from xaikit.compiled import blocks
 from xaikit.data.sample import Sample
 from xaikit.problem.problem import Problem
-
-_VALUES_PER_BATCH = 2**22
+from xaikit.threads import VALUES_PER_BATCH, blocks
 
 
 class Averaging:
@@ -39,7 +37,7 @@ class Averaging:
         """Return v(S), of shape (rows, coalitions). Differences between coalitions share donors."""
         if self.donors is None:
             return self.engine.coalition_values(rows, masks)
-        batches = blocks(len(rows), _VALUES_PER_BATCH // (len(masks) * len(self.donors)))
+        batches = blocks(len(rows), VALUES_PER_BATCH // (len(masks) * len(self.donors)))
         parts = (rows.take(np.arange(batch.start, batch.stop)) for batch in batches)
         return np.concatenate(
             [self.engine.mixed(p, self.donors, masks).mean(axis=2) for p in parts]

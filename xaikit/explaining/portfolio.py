@@ -19,12 +19,13 @@ from xaikit.data.sample import Sample
 from xaikit.errors import InputError
 from xaikit.explaining.checks import check_attributions
 from xaikit.explaining.derived import attributions_of_terms
+from xaikit.explaining.forecast import forecast
 from xaikit.explaining.protocol import Explainer, as_explainer
 from xaikit.explaining.run import explain
 from xaikit.explaining.working import working_on
 from xaikit.parallel.session import distribute, worker_count
 from xaikit.problem.problem import Problem, require_problem
-from xaikit.progress import duration, showing, step, tell, track
+from xaikit.progress import showing, step, tell, track
 from xaikit.results.explanation import Explanation
 from xaikit.surrogate.additive import AdditiveSurrogate
 
@@ -73,11 +74,8 @@ def write_attributions(
             trial = explain(problem, explainer, _TRIAL_ROWS)
         job = _Job.of(problem, explainer, trial, table)
         if problem.engine.black_box is not None and job.surrogate is None:
-            asked = (
-                trial.require("cost").model_rows / len(trial.require("context").rows) * table.rows
-            )
-            seconds = asked * problem.engine.black_box.seconds_per_row / max(worker_count(), 1)
-            tell(f"This may ask the model for {asked:,.0f} rows, and take {duration(seconds)}.")
+            per_row = trial.require("cost").model_rows / len(trial.require("context").rows)
+            tell(forecast(problem, int(per_row * table.rows))[1])
         metadata = {
             "xaikit": json.dumps({"explainer": trial.name, **_recorded(trial)}, default=str)
         }

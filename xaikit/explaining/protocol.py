@@ -5,9 +5,9 @@ from typing import Protocol, runtime_checkable
 import pandas as pd
 
 from xaikit import plugins
-from xaikit.engine.adapters import comes_from
 from xaikit.errors import InputError
 from xaikit.explaining.imported import Imported
+from xaikit.plugins import comes_from
 from xaikit.problem.problem import Problem
 from xaikit.results.explanation import Explanation
 

@@ -12,13 +12,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from xaikit.compiled import in_parallel
 from xaikit.data.sample import Sample
 from xaikit.engine.links import LINKS
 from xaikit.errors import NotApplicable
 from xaikit.explaining.protocol import Explainer
 from xaikit.problem.problem import Problem
 from xaikit.results.records import Context, Provenance
+from xaikit.threads import in_parallel
 
 _ROWS_WORTH_THREADS = 30_000
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from xaikit.compiled import blas_threads
 from xaikit.parallel.session import workers
 from xaikit.problem.problem import Problem
+from xaikit.threads import blas_threads
 
 
 @contextmanager

@@ -26,9 +26,15 @@ def shares(importances: Floats, *, quadratic: bool) -> Floats:
     return sizes / sizes.sum() if sizes.sum() > 0 else sizes
 
 
+def variation(first: Floats, second: Floats) -> float:
+    """Return how much of one set of shares would have to move to make it the other."""
+    return float(np.abs(first - second).sum() / 2)
+
+
 def kendall_tau(first: Floats, second: Floats) -> float:
-    """Return Kendall's τ-b between two rankings; NaN if either is all ties."""
-    order, other = (np.sign(np.subtract.outer(values, values)) for values in (first, second))
+    """Return Kendall's τ-b between two sets of shares; NaN if either is all ties."""
+    rounded = first.round(12), second.round(12)  # or rounding error would rank unused features
+    order, other = (np.sign(np.subtract.outer(values, values)) for values in rounded)
     untied = np.abs(order).sum() * np.abs(other).sum()
     return float((order * other).sum() / np.sqrt(untied)) if untied else np.nan
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from xaikit.aliases import Floats, Ints
+from xaikit.data.ranks import amount_below, dense_ranks
 
 TENTHS = 10
 _LORENZ_POINTS = 101
@@ -16,14 +17,9 @@ class Ranking:
     """Rows in the order of a score, with ties kept together."""
 
     def __init__(self, scores: Floats, exposure: Floats) -> None:
-        self._rank = np.unique(scores, return_inverse=True)[1]
+        self._rank = dense_ranks(scores)
         self._exposure = exposure / exposure.sum()
-        self.below = self._sum_below(self._exposure)
-
-    def _sum_below(self, amounts: Floats) -> Floats:
-        """Return for each row the amount in the rows below it, and half of that in its ties."""
-        tied = np.bincount(self._rank, amounts)
-        return np.asarray((np.cumsum(tied) - tied / 2)[self._rank], np.float64)
+        self.below = amount_below(self._rank, self._exposure)
 
     @cached_property
     def tenths(self) -> Ints:
@@ -42,7 +38,7 @@ class Ranking:
     def concentration(self, actual: Floats) -> tuple[float, Floats]:
         """Return twice the covariance of the actual with the rank, and each row's influence."""
         own = actual * (2 * self.below - 1)
-        above = actual.sum() - self._sum_below(actual)
+        above = actual.sum() - amount_below(self._rank, actual)
         return float(own.sum()), own + 2 * self._exposure * (above - actual @ self.below)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import xlogy
 
 from xaikit.aliases import Floats
+from xaikit.data.ranks import amount_below, dense_ranks
 from xaikit.errors import InputError, choices
 from xaikit.metrics.weighted import Estimate
 
@@ -100,15 +101,14 @@ def _pinball(level: float, y: Floats, prediction: Floats) -> Floats:
 
 def _one_minus_auc(y: Floats, score: Floats, weights: Floats) -> Estimate:
     """Give each row its influence on 1 − AUC, so that the standard error is DeLong's."""
-    _, rank = np.unique(score, return_inverse=True)
-    positive, negative = np.bincount(rank, weights * y), np.bincount(rank, weights * (1 - y))
-    negatives_above = 1 - (np.cumsum(negative) - negative / 2) / negative.sum()
-    positives_below = (np.cumsum(positive) - positive / 2) / positive.sum()
+    rank, positive, negative = dense_ranks(score), weights * y, weights * (1 - y)
+    negatives_above = 1 - amount_below(rank, negative) / negative.sum()
+    positives_below = amount_below(rank, positive) / positive.sum()
     loss = positive @ negatives_above / positive.sum()
     influence = np.where(
         y == 1,
-        (negatives_above[rank] - loss) / positive.sum(),
-        (positives_below[rank] - loss) / negative.sum(),
+        (negatives_above - loss) / positive.sum(),
+        (positives_below - loss) / negative.sum(),
     )
     return Estimate(loss + influence * weights.sum(), weights)
 

@@ -9,11 +9,11 @@ from functools import partial
 from numbers import Integral
 from typing import Any, TypeVar
 
-from xaikit.compiled import blocks, most_threads
 from xaikit.errors import InputError
 from xaikit.parallel.shared import packed, unpacked
 from xaikit.plugins import require_package
 from xaikit.progress import setting, showing, track
+from xaikit.threads import blocks, most_threads
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")

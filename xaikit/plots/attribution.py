@@ -7,6 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from xaikit.aliases import Floats, Ints, Name
+from xaikit.data.ranks import largest
 from xaikit.data.words import decimals_for, number_text, value_text
 from xaikit.errors import InputError, require_count
 from xaikit.plots import style
@@ -146,7 +147,7 @@ def beeswarm(
     (part, keys), context = _by(explanation, by), explanation.require("context")
     values = part.values.to_numpy()
     sizes = np.average(np.abs(values), axis=0, weights=part.weights)
-    order = np.argsort(-sizes, kind="stable")[:top]
+    order = largest(sizes, top)
     shown_keys = [keys[column] for column in order]
     ax = style.axes_for(ax, style.size_for_rows(len(order) + 1), grid="x")
     ax.axvline(0, color=style.GREY, linewidth=0.8, zorder=1)

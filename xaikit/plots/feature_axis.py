@@ -12,6 +12,7 @@ from matplotlib.patches import Patch
 
 from xaikit.aliases import Bools, Floats, Ints, Name
 from xaikit.data.frames import as_numbers
+from xaikit.data.ranks import largest
 from xaikit.data.words import value_text
 from xaikit.plots import style
 from xaikit.results.records import Context
@@ -27,6 +28,11 @@ class Layout:
     points: Ints
     x: Floats
     joined: Bools
+
+
+def shown_levels(weights: Floats) -> Ints:
+    """Return the positions, in order, of the heaviest levels that fit along an axis."""
+    return np.sort(largest(weights, _MOST_LEVELS))
 
 
 def lay_out(ax: Axes, feature: Name, table: pd.DataFrame, context: Context) -> Layout:
@@ -78,7 +84,7 @@ def lay_out_labels(ax: Axes, values: Iterable[Any], weights: Floats) -> Floats:
 
 def _lay_out_levels(ax: Axes, feature: Name, table: pd.DataFrame) -> Layout:
     weights = table["weight"].to_numpy()
-    points = np.sort(np.argsort(-weights, kind="stable")[:_MOST_LEVELS])
+    points = shown_levels(weights)
     x = lay_out_labels(ax, table["value"].iloc[points], weights[points])
     largest = f" (the {len(x)} largest of {len(table):,} levels)" if len(x) < len(table) else ""
     ax.set_xlabel(style.plain(feature) + largest)

@@ -13,12 +13,12 @@ from xaikit.data.frames import as_numbers
 from xaikit.data.words import value_text
 from xaikit.errors import InputError
 from xaikit.plots import style
+from xaikit.plots.feature_axis import shown_levels
 from xaikit.plots.sources import surface_of
 from xaikit.results.explanation import Explanation
 from xaikit.results.records import Context
 
 SIZE = (5.8, 4.2)
-_MOST_LEVELS = 25
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class _Side:
     def of(cls, name: Name, points: pd.Series, context: Context) -> "_Side":
         if name in context.labelled or points.count() < 2:
             weights = context.grids[name]["weight"].to_numpy()[: len(points)]
-            shown = np.sort(np.argsort(-weights, kind="stable")[:_MOST_LEVELS])
+            shown = shown_levels(weights)
             steps = np.arange(len(shown) + 1.0)
             return cls(name, points.iloc[shown], shown, steps[:-1], steps - 0.5, True)
         x = as_numbers(points)[: points.count()]

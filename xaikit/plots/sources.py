@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from xaikit.aliases import Floats, Name
-from xaikit.errors import InputError, choices
+from xaikit.errors import InputError, require_known
 from xaikit.results.explanation import Explanation
 from xaikit.results.records import Context
 from xaikit.surrogate.additive import AdditiveSurrogate
@@ -23,10 +23,7 @@ def require_row(row: object, context: Context) -> None:
 
 def grid_of(feature: Name, context: Context) -> pd.DataFrame:
     """Return a feature's grid, or raise `InputError` if there is no such feature."""
-    if feature not in context.grids:
-        raise InputError(
-            f"There is no feature called {feature!r}; {choices(feature, context.grids)}"
-        )
+    require_known("feature", feature, context.grids)
     return context.grids[feature]
 
 

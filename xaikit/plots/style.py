@@ -11,7 +11,7 @@ from matplotlib.colors import LinearSegmentedColormap
 
 from xaikit.aliases import Floats, Name
 from xaikit.comparison.study import Comparison
-from xaikit.data.frames import as_numbers
+from xaikit.data.frames import as_numbers, has_order
 from xaikit.data.words import value_text
 from xaikit.results.explanation import Explanation
 
@@ -31,7 +31,7 @@ def colour_of(number: int) -> str:
 
 def ranks(column: pd.Series, is_labelled: bool) -> Floats:
     """Return values' ranks from 0 to 1, to colour them by; NaN if missing or without an order."""
-    if is_labelled and not getattr(column.dtype, "ordered", column.dtype.kind == "b"):
+    if is_labelled and not has_order(column.dtype):
         return np.full(len(column), np.nan)
     places = as_numbers(column.rank())
     low, high = (places[~np.isnan(places)].min(initial=np.inf), np.nanmax(places, initial=0))

@@ -5,7 +5,8 @@ from matplotlib.axes import Axes
 from matplotlib.colors import PowerNorm
 
 from xaikit.aliases import Floats, Name
-from xaikit.errors import InputError, choices, require_count
+from xaikit.data.ranks import largest
+from xaikit.errors import require_count, require_known
 from xaikit.plots import style
 from xaikit.plots.attribution import beeswarm
 from xaikit.results.explanation import Explanation
@@ -28,13 +29,12 @@ def terms(
     ax : matplotlib.axes.Axes, optional
     """
     require_count("top", top)
-    if kind not in _KINDS:
-        raise InputError(f"There is no kind of chart called {kind!r}; {choices(kind, _KINDS)}")
+    require_known("kind of chart", kind, _KINDS)
     if kind == "beeswarm":
         return beeswarm(explanation, by="term", top=top, ax=ax)
     keys = [term.features for term in explanation.additive_surrogate().components]
     sizes = explanation.tables["terms"]["importance"].to_numpy()
-    order = np.argsort(-sizes, kind="stable")
+    order = largest(sizes)
     label = style.plain(
         f"Mean absolute value, {explanation.require('context').scale_label} scale", 70
     )

@@ -5,6 +5,7 @@ from matplotlib.axes import Axes
 
 from xaikit.comparison.disagreement import CAUSES, Disagreement
 from xaikit.comparison.study import Comparison
+from xaikit.data.ranks import largest
 from xaikit.data.words import number_text
 from xaikit.errors import InputError, require_count
 from xaikit.plots import style
@@ -86,7 +87,7 @@ def side_by_side(study: Comparison, row: int, *, top: int = 10, ax: Axes | None 
     if not parts:
         raise InputError("No method in this comparison gives attributions.")
     values = np.array([part.values[rows.columns].iloc[row] for part in parts.values()])
-    shown = np.argsort(-np.abs(values).max(axis=0), kind="stable")[:top]
+    shown = largest(np.abs(values).max(axis=0), top)
     ax = style.axes_for(ax, style.size_for_rows(len(shown) + 2), grid="x")
     height = 0.8 / len(parts)
     places = np.arange(len(shown)) - 0.4 + height * (np.arange(len(parts))[:, None] + 0.5)

@@ -8,6 +8,7 @@ from importlib import resources
 import jinja2
 
 from xaikit.data.words import decimals_for, number_text, percent, value_text
+from xaikit.errors import counted
 
 
 def fill(template: str, script: str | None = None, **values: object) -> str:
@@ -33,7 +34,7 @@ def _environment() -> jinja2.Environment:
         "number": number_text,
         "percent": percent,
         "value": value_text,
-        "counted": lambda count, noun: f"{count:,} {noun}{'s' * (count != 1)}",
+        "counted": counted,
     }
     environment.globals["decimals_for"] = decimals_for
     return environment

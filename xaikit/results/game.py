@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from xaikit.aliases import Name
+from xaikit.engine.shapley.tables import share_of_orders
 from xaikit.errors import InputError, listing
 from xaikit.results.base import Result
 
@@ -49,7 +50,7 @@ class Game(Result):
         worth.setdefault(frozenset(), 0.0)
         steps = []
         for player, size in itertools.product(players, range(len(players))):
-            weight = 1 / (len(players) * math.comb(len(players) - 1, size))
+            weight = share_of_orders(size, len(players))
             for others in itertools.combinations([p for p in players if p != player], size):
                 before, after = (
                     _worth_of(worth, members) for members in (others, (*others, player))

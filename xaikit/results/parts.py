@@ -10,6 +10,8 @@ import pandas as pd
 
 from xaikit.aliases import Name
 from xaikit.data.features import Feature
+from xaikit.data.frames import stacked
+from xaikit.metrics.agreement import shares
 from xaikit.results.base import Result
 
 
@@ -126,6 +128,12 @@ class Importances(Result):
         """The kind, with its unit."""
         return f"{self.kind} ({self.unit})" if self.unit else self.kind
 
+    @property
+    def shares(self) -> pd.Series:
+        """The values as shares of their total, after taking the roots of a quadratic kind."""
+        sizes = self.values.to_numpy(np.float64)
+        return pd.Series(shares(sizes, quadratic=self.quadratic), self.values.index)
+
     def to_frame(self) -> pd.DataFrame:
         """Return a tidy table of ``feature``, ``value`` and ``stderr``, largest first."""
         stderr = np.nan if self.stderr is None else self.stderr
@@ -172,11 +180,7 @@ class Effects(Result, Mapping[Name, pd.DataFrame]):
 
     def to_frame(self) -> pd.DataFrame:
         """Return the tables end to end, with a column ``feature``."""
-        tables = [table.astype({"value": object}) for table in self.tables.values()]
-        features = [name for name, table in self.items() for _ in range(len(table))]
-        joined = pd.concat(tables, ignore_index=True)
-        joined.insert(0, "feature", pd.Series(features, dtype=object))
-        return joined
+        return stacked(self.tables)
 
     def _sections(self) -> list[tuple[str, pd.DataFrame | None]]:
         ranges = [(len(t), t["effect"].min(), t["effect"].max()) for t in self.tables.values()]

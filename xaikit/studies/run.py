@@ -2,11 +2,11 @@
 
 import dataclasses
 import hashlib
-import itertools
 import json
 import operator
 import os
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +14,14 @@ import numpy as np
 import pandas as pd
 
 from xaikit.data.files import write_text
-from xaikit.errors import InputError, NotApplicable, choices, describe, require_count
+from xaikit.errors import InputError, NotApplicable, describe, require_count, require_known
 from xaikit.explaining.protocol import Explainer, as_explainer
 from xaikit.explaining.recording import settings_of
 from xaikit.explaining.run import explain
-from xaikit.metrics.agreement import shares
+from xaikit.metrics.agreement import shares, variation
+from xaikit.parallel.session import distribute, workers
 from xaikit.problem.problem import Problem
-from xaikit.progress import showing, step, track
+from xaikit.progress import showing, step
 from xaikit.results.explanation import Explanation
 from xaikit.results.trials import ERRORS, Trials
 from xaikit.studies.truth import SIMULATED, KnownProblem
@@ -36,7 +37,7 @@ def run_study(
     seeds: int = 3,
     budgets: Iterable[int] = (500, 2000, 8000),
     rows: int = 50,
-    n_jobs: int = 1,
+    n_jobs: int | None = None,
     folder: str | os.PathLike[str] | None = None,
     progress: bool = False,
 ) -> Trials:
@@ -52,8 +53,8 @@ def run_study(
     seeds, rows : int
         How many seeds, and how many rows each run explains.
     budgets : iterable of int
-    n_jobs : int
-        How many processes; -1 for one per core.
+    n_jobs : int, optional
+        How many processes: see `workers`.
     folder : path, optional
         Where each finished run is kept, so that an interrupted study resumes. Runs are known by
         their names and settings, so use a new folder after changing the code of either.
@@ -63,8 +64,6 @@ def run_study(
     -------
     Trials
     """
-    from joblib import Parallel, delayed
-
     require_count("seeds", seeds)
     require_count("rows", rows)
     explainers = [explainers] if isinstance(explainers, str) else explainers
@@ -75,16 +74,11 @@ def run_study(
     variants = [variant for explainer in chosen for variant in _with_budgets(explainer, budgets)]
     if folder is not None:
         Path(folder).mkdir(parents=True, exist_ok=True)
-    groups = list(itertools.product(makers, range(seeds)))
-    jobs = (
-        delayed(_run_group)(name, makers[name], seed, variants, rows, folder)
-        for name, seed in groups
-    )
-    with showing(progress), step(f"Running {len(groups) * len(variants):,} explanations"):
-        finished = Parallel(n_jobs, return_as="generator")(jobs)
-        records = [
-            record for group, _ in zip(finished, track(groups), strict=True) for record in group
-        ]
+    groups = [(name, make, seed) for name, make in makers.items() for seed in range(seeds)]
+    task = partial(_run_group, variants, rows, folder)
+    title = f"Running {len(groups) * len(variants):,} explanations"
+    with workers(n_jobs), showing(progress), step(title):
+        records = [record for group in distribute(task, groups) for record in group]
     return Trials(pd.DataFrame(records).astype({"budget": "Int64", "model_rows": "Int64"}))
 
 
@@ -92,10 +86,7 @@ def _makers(problems: Iterable[str] | Mapping[str, Maker] | None) -> Mapping[str
     if isinstance(problems, Mapping):
         return problems
     for name in (names := [problems] if isinstance(problems, str) else list(problems or SIMULATED)):
-        if name not in SIMULATED:
-            raise InputError(
-                f"There is no simulated problem called {name!r}; {choices(name, SIMULATED)}"
-            )
+        require_known("simulated problem", name, SIMULATED)
     return {name: SIMULATED[name] for name in names}
 
 
@@ -106,10 +97,10 @@ def _with_budgets(explainer: Any, budgets: list[int]) -> list[Explainer]:
 
 
 def _run_group(
-    name: str, make: Maker, seed: int, variants: list[Explainer], rows: int, folder: Any
+    variants: list[Explainer], rows: int, folder: Any, _: None, group: tuple[str, Maker, int]
 ) -> list[dict[str, Any]]:
     """Run every variant on one problem with one seed, but for those that an earlier study kept."""
-    records, known = [], None
+    (name, make, seed), records, known = group, [], None
     for explainer in variants:
         identity = repr((name, seed, rows, explainer.name, settings_of(explainer))).encode()
         kept = folder and Path(folder) / f"{hashlib.sha256(identity).hexdigest()[:20]}.json"
@@ -172,10 +163,8 @@ def _errors(result: Explanation, known: KnownProblem, truth: Any, weights: Any) 
         ]
         found["attribution_error"] = float(np.sqrt(squares[0] / squares[1]))
     if (part := result.importances) is not None and set(part.values.index) == set(features):
-        ours = shares(part.values.reindex(features).to_numpy(np.float64), quadratic=part.quadratic)
-        found["importance_error"] = float(
-            np.abs(ours - shares(weights @ np.abs(truth), quadratic=False)).sum() / 2
-        )
+        true_shares = shares(weights @ np.abs(truth), quadratic=False)
+        found["importance_error"] = variation(part.shares.reindex(features).to_numpy(), true_shares)
     if result.effects is not None and known.effect is not None:
         missed = size = 0.0
         for name in (name for name in features if name in result.effects):

@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 
 from xaikit.aliases import Bools, Floats, Ints, Name
-from xaikit.compiled import blocks, in_parallel, kernel
+from xaikit.compiled import kernel
 from xaikit.data.frames import as_frame, require_columns
 from xaikit.errors import InputError, listing
 from xaikit.surrogate.axes import Axis, Basis, Categories
+from xaikit.threads import blocks, in_parallel
 
 _ROWS_PER_BATCH = 32_768
 

@@ -18,8 +18,8 @@ KINDS = {
     "range": "Applies if the feature is at least the value, and less than `to`. An empty end is "
     "open.",
     "point": "Applies in full at the value. Between two points of a term, interpolate their "
-    "effects "
-    "linearly; beyond the first or last, take that one. In a pair, do so for each feature in turn.",
+    "effects linearly; beyond the first or last, take that one. In a pair, do so for each feature "
+    "in turn.",
     "per unit": "Applies as many times as the feature's value: multiply the effect by it.",
     "missing": "Applies if the feature is missing. Without such a line, missing has no effect.",
 }

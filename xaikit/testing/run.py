@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from xaikit import plugins
-from xaikit.errors import InputError, NotApplicable, choices
+from xaikit.errors import InputError, NotApplicable, require_known
 from xaikit.explaining.protocol import as_explainer
 from xaikit.testing import adapters, explainers
 from xaikit.testing.checking import Check, CheckFailed
@@ -21,10 +21,7 @@ def checks_of(plugin: Any) -> list[Check]:
     subject = plugin if isinstance(plugin, str) else getattr(plugin, "name", type(plugin).__name__)
     if isinstance(plugin, str):
         known = plugins.installed("adapters") | plugins.installed("explainers")
-        if plugin not in known:
-            raise InputError(
-                f"There is no explainer or adapter called {plugin!r}; {choices(plugin, known)}"
-            )
+        require_known("explainer or adapter", plugin, known)
         plugin = known[plugin].load()
     if hasattr(plugin, "adapt") and not isinstance(plugin, type):
         listed, trial = adapters.CHECKS, adapters.Trial(plugin)
@@ -36,8 +33,7 @@ def checks_of(plugin: Any) -> list[Check]:
     ):
         raise InputError("exempt_from must be a dict from each check's name to the reason.")
     for name in exemptions:
-        if name not in listed:
-            raise InputError(f"There is no check called {name!r}; {choices(name, listed)}")
+        require_known("check", name, listed)
     return [
         Check(str(subject), name, exemptions.get(name), cure, functools.partial(run, trial))
         for name, (run, cure) in listed.items()

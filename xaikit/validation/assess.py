@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from xaikit.aliases import Floats, Ints
-from xaikit.compiled import in_parallel
 from xaikit.data.features import Feature
 from xaikit.data.sample import Sample, digest_of
 from xaikit.data.segments import Segments
@@ -14,6 +13,7 @@ from xaikit.metrics.experience import Ranking
 from xaikit.metrics.fidelity import uninterpreted
 from xaikit.problem.problem import Problem
 from xaikit.results.assessment import Assessment
+from xaikit.threads import in_parallel
 from xaikit.validation.performance import Scored
 
 OTHER, MISSING = "(other)", "(missing)"

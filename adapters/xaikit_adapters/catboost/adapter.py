@@ -10,7 +10,7 @@ import pandas as pd
 import xaikit as xk
 from xaikit_adapters import examples
 from xaikit_adapters.catboost.export import read_trees
-from xaikit_adapters.inputs import as_spelled, is_a, not_fitted, require_width
+from xaikit_adapters.inputs import as_spelled, not_fitted, require_width
 
 
 class CatBoostAdapter:
@@ -20,7 +20,7 @@ class CatBoostAdapter:
 
     def accepts(self, model: Any) -> bool:
         """Tell whether the model is CatBoost's."""
-        return is_a(model, "catboost", "CatBoost")
+        return xk.comes_from(model, "catboost", "CatBoost")
 
     def features(self, model: Any, columns: Sequence[xk.Name]) -> list[xk.Name] | None:
         """Name the model's inputs, which CatBoost keeps as text."""
@@ -48,7 +48,7 @@ class CatBoostAdapter:
             return scores[:, 0] if name == "RMSEWithUncertainty" else scores
 
         return xk.AdaptedModel(
-            description=f"CatBoost ({name}, {model.tree_count_:,} rounds)",
+            description=f"CatBoost ({name}, {xk.counted(model.tree_count_, 'round')})",
             raw=raw,
             link=link,
             loss=loss,

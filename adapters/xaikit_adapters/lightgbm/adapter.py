@@ -9,7 +9,7 @@ import pandas as pd
 
 import xaikit as xk
 from xaikit_adapters import examples
-from xaikit_adapters.inputs import as_matrix, booster_of, is_a, require_width
+from xaikit_adapters.inputs import as_matrix, booster_of, require_width
 from xaikit_adapters.lightgbm.objectives import read_objective
 from xaikit_adapters.lightgbm.text import ModelText
 
@@ -21,7 +21,7 @@ class LightGBMAdapter:
 
     def accepts(self, model: Any) -> bool:
         """Tell whether the model is LightGBM's."""
-        return is_a(model, "lightgbm", "Booster", "LGBMModel")
+        return xk.comes_from(model, "lightgbm", "Booster", "LGBMModel")
 
     def features(self, model: Any, columns: Sequence[xk.Name]) -> list[xk.Name] | None:
         """Name the model's inputs, undoing LightGBM's replacement of spaces by underscores."""
@@ -65,7 +65,7 @@ class LightGBMAdapter:
         }
         rounds = len(text.blocks) // text.score_count
         return xk.AdaptedModel(
-            description=f"LightGBM ({objective.name}, {rounds:,} rounds)",
+            description=f"LightGBM ({objective.name}, {xk.counted(rounds, 'round')})",
             raw=lambda rows: raw_of_matrix(encode(rows) if hasattr(rows, "columns") else rows),
             link=objective.link,
             # A custom objective's scores are not probabilities, but they rank.

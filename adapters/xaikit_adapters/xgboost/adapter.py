@@ -11,7 +11,7 @@ import pandas as pd
 
 import xaikit as xk
 from xaikit_adapters import examples
-from xaikit_adapters.inputs import as_matrix, as_spelled, booster_of, is_a, require_width
+from xaikit_adapters.inputs import as_matrix, as_spelled, booster_of, require_width
 from xaikit_adapters.linear import linear_terms
 from xaikit_adapters.xgboost.export import Export
 from xaikit_adapters.xgboost.labels import labels_by_column
@@ -27,7 +27,7 @@ class XGBoostAdapter:
 
     def accepts(self, model: Any) -> bool:
         """Tell whether the model is XGBoost's."""
-        return is_a(model, "xgboost", "Booster", "XGBModel")
+        return xk.comes_from(model, "xgboost", "Booster", "XGBModel")
 
     def features(self, model: Any, columns: Sequence[xk.Name]) -> list[xk.Name] | None:
         """Name the model's inputs, which XGBoost keeps as text."""
@@ -114,8 +114,9 @@ def _present(
 
     link, loss, class_count = export.objective()
     classes = list(range(class_count)) or None
+    rounds = xk.counted(booster.num_boosted_rounds(), "round")
     return xk.AdaptedModel(
-        description=f"XGBoost ({export.objective_name}, {booster.num_boosted_rounds():,} rounds)",
+        description=f"XGBoost ({export.objective_name}, {rounds})",
         raw=lambda rows: margins(encode(rows)),
         link=link,
         loss=loss,

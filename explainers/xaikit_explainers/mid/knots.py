@@ -69,7 +69,7 @@ class LevelAxes:
         codes = xk.label_codes(self._column, levels) + 1
         rows, mass = (np.bincount(codes, w, len(levels) + 1)[1:] for w in (None, self._weights))
         kept = np.zeros(len(levels), np.bool_)
-        kept[np.argsort(-mass, kind="stable")[:most]] = True
+        kept[xk.largest(mass, most)] = True
         kept &= rows > 1
         if (~kept).sum() < 2:
             return self.whole

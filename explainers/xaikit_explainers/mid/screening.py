@@ -34,7 +34,7 @@ def ranked_pairs(
     noise = np.sum((weights * residuals) ** 2) / weights.sum()
     rows = nearest, sizes, weights * residuals, weights.copy(), noise
     gains = xk.in_parallel(lambda part: _gains(sides[part], *rows), xk.blocks(len(sides), 64))
-    return np.argsort(-np.concatenate(gains), kind="stable")
+    return xk.largest(np.concatenate(gains))
 
 
 def those_with_room(pairs: Sequence[Pair], room: int) -> list[Pair]:

@@ -10,7 +10,6 @@ import pandas as pd
 import xaikit as xk
 from xaikit_explainers.pdp.pairs import choose_pairs, friedman_h, surfaces
 
-_VALUES_PER_BATCH = 2**22
 _MOST_FOR_CURVES = 10_000_000  # model rows
 
 
@@ -115,7 +114,7 @@ class _Dependence(xk.Averaging):
         first = np.unique(codes, return_index=True)[1]
         parts = [
             _mean_with_error(self.engine.profiles(self.donors, name, rows.take(first[batch])) - own)
-            for batch in xk.blocks(len(first), _VALUES_PER_BATCH // len(self.donors))
+            for batch in xk.blocks(len(first), xk.VALUES_PER_BATCH // len(self.donors))
         ]
         change, error = np.concatenate(parts, axis=1)[:, codes]
         return change, error

@@ -20,7 +20,7 @@ def choose_pairs(problem: xk.Problem, wanted: Any, sizes: xk.Floats) -> list[Pai
         return problem.schema.pairs(wanted)
     if wanted != "all":
         xk.require_count("pairs", wanted, least=0)
-    leading = np.argsort(-sizes, kind="stable")[: len(sizes) if wanted == "all" else int(wanted)]
+    leading = xk.largest(sizes, None if wanted == "all" else int(wanted))
     return list(itertools.combinations([problem.features[at] for at in np.sort(leading)], 2))
 
 

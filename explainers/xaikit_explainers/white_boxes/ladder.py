@@ -7,9 +7,10 @@ import pandas as pd
 
 import xaikit as xk
 from xaikit_explainers.mid.design import Design
-from xaikit_explainers.mid.explainer import MID, Terms
+from xaikit_explainers.mid.explainer import MID
 from xaikit_explainers.mid.screening import Pair, ranked_pairs, those_with_room
 from xaikit_explainers.mid.solve import Penalties
+from xaikit_explainers.mid.terms import Terms
 from xaikit_explainers.mid.tuning import Choice
 from xaikit_explainers.white_boxes.glm import Family, TargetSearch, finite
 

@@ -7,7 +7,9 @@ from numbers import Real
 from scipy.special import ndtri
 
 from xaikit.aliases import Name
-from xaikit.errors import InputError, choices, listing
+from xaikit.data.frames import has_order
+from xaikit.errors import InputError, listing, require_known
+from xaikit.results.records import Context
 
 STATUSES = FLAGGED, UNCLEAR, NOTE, PASSED, NOT_ASSESSED = (
     "flagged",
@@ -81,24 +83,26 @@ class Criteria:
         if both := [name for name in self.increasing if name in self.decreasing]:
             raise InputError(f"{listing(both)} cannot both increase and decrease; choose one.")
 
-    def require_features(self, features: Iterable[Name], unordered: Iterable[Name]) -> None:
-        """Raise `InputError` if a direction is given for what is no feature, or has no order."""
-        known, unordered = list(features), list(unordered)
-        for name in (*self.increasing, *self.decreasing):
-            if name not in known:
-                raise InputError(f"There is no feature called {name!r}; {choices(name, known)}")
-            if name in unordered:
-                raise InputError(
-                    f"The levels of {name!r} have no order, so it has no direction; "
-                    "make it an ordered category."
-                )
-
     def errors_for(self, tests: int = 1) -> float:
         """Return how many standard errors the largest of so many chance gaps may reach."""
         return float(-ndtri((1 - (1 - self.significance) ** (1 / max(tests, 1))) / 2))
 
 
 CHECKS = tuple(field.name for field in fields(Criteria))[:-3]
+
+
+def require_criteria(criteria: Criteria, context: Context) -> None:
+    """Raise `InputError` unless these are criteria, with directions for ordered features alone."""
+    if not isinstance(criteria, Criteria):
+        raise InputError(f"Give criteria as xk.Criteria(...), not as a {type(criteria).__name__}.")
+    dtypes = context.rows.dtypes.to_dict()
+    for name in (*criteria.increasing, *criteria.decreasing):
+        require_known("feature", name, dtypes)
+        if name in context.labelled and not has_order(dtypes[name]):
+            raise InputError(
+                f"The levels of {name!r} have no order, so it has no direction; "
+                "make it an ordered category."
+            )
 
 
 @dataclass(frozen=True, repr=False)

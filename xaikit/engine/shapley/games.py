@@ -11,10 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from xaikit.aliases import Bools, Floats, Ints
-from xaikit.compiled import blocks, kernel
+from xaikit.compiled import kernel
 from xaikit.engine.shapley.tables import shapley_of_tables
-
-_VALUES_PER_BATCH = 2**22
+from xaikit.threads import VALUES_PER_BATCH, blocks
 
 
 class Population(NamedTuple):
@@ -109,7 +108,7 @@ class Games:
         """Return η for donors that take some features from the row, flagged a batch at a time."""
         eta_of, sources, matrix, *_ = self.population
         eta = np.empty(len(donors))
-        for batch in blocks(len(donors), _VALUES_PER_BATCH // max(len(sources), 1)):
+        for batch in blocks(len(donors), VALUES_PER_BATCH // max(len(sources), 1)):
             taken = np.asarray(from_row(batch), np.bool_).T[sources]
             eta[batch] = eta_of(np.where(taken, self.row[:, None], matrix[:, donors[batch]]))
         self.spent += len(donors)

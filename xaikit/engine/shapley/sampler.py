@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from xaikit.aliases import Floats
 from xaikit.data.features import Feature, Schema
 from xaikit.data.grids import feature_grid
+from xaikit.data.ranks import largest
 from xaikit.data.sample import Sample
 from xaikit.engine.routes import Route
 from xaikit.engine.shapley.controls import Grid
@@ -70,7 +71,7 @@ def _points(feature: Feature, donors: Sample, size: int) -> tuple[Floats, Floats
     shares = table["weight"].to_numpy() / donors.weights.sum()
     points, values = feature.encode(table["value"]), feature.encode(column)
     if feature.levels is not None:
-        kept = np.argsort(-shares, kind="stable")[:size]
+        kept = largest(shares, size)
         points, shares = points[kept], shares[kept]
     places = pd.Index(points).get_indexer(pd.Index(values)).astype(np.float64)
     known = np.flatnonzero(~np.isnan(points))

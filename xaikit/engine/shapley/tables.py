@@ -20,6 +20,11 @@ def every_coalition(features: int, cost: int, budget: int) -> Bools:
     return (np.arange(2**features)[:, None] >> np.arange(features) & 1).astype(np.bool_)
 
 
+def share_of_orders(size: int, players: int) -> float:
+    """Return the share of all orders in which just so many given others come before a player."""
+    return 1 / (players * math.comb(players - 1, size))
+
+
 def shapley_of_tables(values: Floats) -> Floats:
     """Return Shapley values, of shape (tables, features)."""
     features = values.shape[1].bit_length() - 1
@@ -45,5 +50,5 @@ def _gains(values: Floats, feature: int) -> Floats:
 
 @cache
 def _weights(others: int) -> Floats:
-    by_size = [1 / ((others + 1) * math.comb(others, size)) for size in range(others + 1)]
+    by_size = [share_of_orders(size, others + 1) for size in range(others + 1)]
     return np.take(by_size, np.bitwise_count(np.arange(2**others)))

@@ -1,6 +1,6 @@
 """Additive terms as an adapter hands them over."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import pandas as pd
@@ -32,3 +32,9 @@ class TermModel:
     encode: Callable[[pd.DataFrame], pd.DataFrame] | None = None
     allows_missing: bool = False
     tolerance: float = 1e-10
+
+    @classmethod
+    def of(cls, surrogate: AdditiveSurrogate, features: Iterable[Name]) -> "TermModel":
+        """Return a surrogate as a model of these features."""
+        sources = {name: position for position, name in enumerate(features)}
+        return cls(scores=[surrogate], sources=sources, allows_missing=True)

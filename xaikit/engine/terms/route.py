@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from xaikit.aliases import Floats, Ints, Name
-from xaikit.compiled import blocks
 from xaikit.data.features import Schema
 from xaikit.data.frames import select
 from xaikit.engine.calling import refuse_missing
@@ -15,6 +14,7 @@ from xaikit.engine.routes import Route, rows_per_batch
 from xaikit.engine.terms.model import TermModel
 from xaikit.surrogate.additive import Term
 from xaikit.surrogate.axes import Axis, Basis
+from xaikit.threads import blocks
 
 
 class Pair(NamedTuple):

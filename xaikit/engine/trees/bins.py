@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from xaikit.aliases import Bools, Floats, Ints
-from xaikit.compiled import count_below, in_parallel, kernel, thread_blocks
+from xaikit.compiled import count_below, kernel
+from xaikit.threads import in_parallel, thread_blocks
 
 MISSING_BIN = 0
 

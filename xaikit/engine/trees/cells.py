@@ -8,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from xaikit.aliases import Floats, Ints
-from xaikit.compiled import in_parallel, kernel
+from xaikit.compiled import kernel
 from xaikit.engine.distinct import HASH_MULTIPLIER
 from xaikit.engine.trees.forest import Forest, Nodes, goes_left
+from xaikit.threads import in_parallel
 
 _MOST_CELLS_IN_ALL = 16_000_000
 _MOST_NODES = 512  # larger trees tell nearly all rows apart

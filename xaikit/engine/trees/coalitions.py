@@ -12,11 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 from xaikit.aliases import Bools, Floats, Ints
-from xaikit.compiled import blocks, in_parallel, kernel, thread_blocks
+from xaikit.compiled import kernel
 from xaikit.engine.distinct import distinct_rows
 from xaikit.engine.trees.cells import Cells
 from xaikit.engine.trees.forest import Forest, Nodes, goes_left
 from xaikit.engine.trees.patterns import MOST_TABLE_ENTRIES, Paths, failure_tables, slot_features
+from xaikit.threads import blocks, in_parallel, thread_blocks
 
 _MOST_BYTES = 96 * 2**20
 _MOST_COALITIONS = 2**16  # so that a view's number fits 16 bits

@@ -8,8 +8,9 @@ Lucchese et al. 2015).
 import numpy as np
 
 from xaikit.aliases import Floats, Ints
-from xaikit.compiled import in_parallel, kernel, thread_blocks, trailing_zeros
+from xaikit.compiled import kernel, trailing_zeros
 from xaikit.engine.trees.forest import Forest, Nodes, goes_left
+from xaikit.threads import in_parallel, thread_blocks
 
 _BITS = 32
 _WORDS_PER_PAGE = 512

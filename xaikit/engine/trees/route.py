@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from xaikit.aliases import Floats, Ints, Name
-from xaikit.compiled import blocks
 from xaikit.data.features import Schema
 from xaikit.data.frames import select
 from xaikit.engine.calling import refuse_missing
@@ -16,6 +15,7 @@ from xaikit.engine.trees.forest import flatten
 from xaikit.engine.trees.leaf_masks import LeafMasks
 from xaikit.engine.trees.model import TreeModel
 from xaikit.engine.trees.sweep import add_along_paths
+from xaikit.threads import blocks
 
 _MOST_COLUMNS_COMPARED = 100  # beyond which finding repeated rows costs more than it saves
 

@@ -8,13 +8,14 @@ as deep in a forest, those are paired off instead: see `by_pairs`.
 import numpy as np
 
 from xaikit.aliases import Floats, Ints
-from xaikit.compiled import blocks, in_parallel, kernel, thread_blocks
+from xaikit.compiled import kernel
 from xaikit.engine.trees.by_pairs import add_by_pairs
 from xaikit.engine.trees.by_tables import add_by_tables
 from xaikit.engine.trees.cells import Cells, find_cells
 from xaikit.engine.trees.forest import Forest, Nodes
 from xaikit.engine.trees.patterns import MOST_TABLE_ENTRIES, Paths
 from xaikit.progress import track
+from xaikit.threads import blocks, in_parallel, thread_blocks
 
 _VALUES_PER_WAVE = 2**25
 _WORK_PER_WAVE = 2**29  # rows and background, times nodes

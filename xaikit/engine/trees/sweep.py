@@ -9,9 +9,10 @@ rows on S to add those leaves up.
 import numpy as np
 
 from xaikit.aliases import Bools, Floats, Ints
-from xaikit.compiled import in_parallel, kernel, thread_blocks
+from xaikit.compiled import kernel
 from xaikit.engine.trees.cells import Cells
 from xaikit.engine.trees.forest import Nodes, goes_left
+from xaikit.threads import in_parallel, thread_blocks
 
 # Enough rows to spread the cost of visiting a node, and few enough to stay in the cache.
 _ROWS_PER_SWEEP = 16_384
@@ -76,6 +77,15 @@ def _branch(
 
 
 @kernel
+def _next_reached(nodes: Nodes, tree: int, node: int, ranges: Ints) -> int:
+    """Return the node after this one, passing over subtrees that no row reaches; -1 at the end."""
+    root, node = nodes.roots[tree], node + 1
+    while node < nodes.roots[tree + 1] and ranges[node - root, 0] == ranges[node - root, 1]:
+        node = nodes.end[node]
+    return node if node < nodes.roots[tree + 1] else -1
+
+
+@kernel
 def _largest_tree(nodes: Nodes, trees: Ints) -> int:
     largest = 0
     for tree in trees:
@@ -102,11 +112,8 @@ def _add(
             rows[position] = first_row + position
         node = root = nodes.roots[tree]
         ranges[0, 0], ranges[0, 1] = 0, count
-        while node < nodes.roots[tree + 1]:
+        while node >= 0:
             start, stop = ranges[node - root, 0], ranges[node - root, 1]
-            if start == stop:
-                node = nodes.end[node]
-                continue
             amount = amounts[node]
             if amount != 0:
                 slot = np.uint64(nodes.feature[nodes.parent[node]] if len(totals) > 1 else 0)
@@ -114,7 +121,7 @@ def _add(
                     totals[slot, rows[np.uint64(position)]] += amount
             if nodes.right[node] >= 0:
                 _branch(nodes, node, followed, bins, rows, spare, ranges[node - root :])
-            node += 1
+            node = _next_reached(nodes, tree, node, ranges)
 
 
 @kernel
@@ -130,11 +137,8 @@ def _weigh(nodes: Nodes, trees: Ints, followed: Bools, cells: Cells, shares: Flo
                 weights[rows[position]] = cells.shares[first + position]
             node = root = nodes.roots[tree]
             ranges[0, 0], ranges[0, 1] = 0, count
-            while node < nodes.roots[tree + 1]:
+            while node >= 0:
                 start, stop = ranges[node - root, 0], ranges[node - root, 1]
-                if start == stop:
-                    node = nodes.end[node]
-                    continue
                 if nodes.right[node] >= 0:
                     _branch(nodes, node, followed, cells.bins, rows, spare, ranges[node - root :])
                 else:
@@ -142,4 +146,4 @@ def _weigh(nodes: Nodes, trees: Ints, followed: Bools, cells: Cells, shares: Flo
                     for position in range(start, stop):
                         share += weights[rows[np.uint64(position)]]
                     shares[node] += share
-                node += 1
+                node = _next_reached(nodes, tree, node, ranges)

@@ -1,0 +1,39 @@
+"""How long a black box's predictions will take."""
+
+from contextlib import suppress
+
+from xaikit.engine.routes import BlackBoxRoute
+from xaikit.errors import ModelError
+from xaikit.parallel.session import without_workers, worker_count
+from xaikit.problem.problem import Problem
+from xaikit.progress import duration
+
+
+def forecast(problem: Problem, model_rows: int) -> tuple[float, str]:
+    """Return how many seconds so many predictions may take, and that in words; 0 if no time."""
+    black_box = problem.engine.black_box
+    if black_box is None or not black_box.seconds_per_row:
+        return 0.0, ""
+    if model_rows * black_box.seconds_per_row > 1:
+        _time_the_model(problem, black_box, most=model_rows // 100)
+    seconds = model_rows * black_box.seconds_per_row / max(worker_count(), 1)
+    speed, asked = _rounded(1 / black_box.seconds_per_row, 2), _rounded(model_rows, 3)
+    return seconds, (
+        f"The model predicts about {speed} rows a second, and will be asked for up to {asked}: "
+        f"{duration(seconds)} at most."
+    )
+
+
+def _rounded(number: float, digits: int) -> str:
+    return f"{float(f'{number:.{digits}g}'):,.0f}"
+
+
+def _time_the_model(problem: Problem, black_box: BlackBoxRoute, most: int) -> None:
+    """Try ever larger batches, briefly: a call for a few rows is mostly overhead."""
+    background, rng = problem.background, problem.rng("timing")
+    for size in (1000, 4000, 16_000):
+        if black_box.rows_timed < size <= most and size * black_box.seconds_per_row < 4:
+            rows = background.take(background.draw(size, rng))
+            kept = rng.random(rows.X.shape) < 0.5
+            with without_workers(), suppress(ModelError):  # the work will meet it too, and say so
+                problem.engine.blended(rows, background.draw(size, rng), kept)
