@@ -18,6 +18,7 @@ from .data.frames import as_numbers as as_numbers
 from .data.labels import label_codes as label_codes
 from .data.partitions import Partitioned as Partitioned
 from .data.ranks import amount_below as amount_below
+from .data.ranks import counts_below as counts_below
 from .data.ranks import dense_ranks as dense_ranks
 from .data.ranks import largest as largest
 from .data.sample import Sample as Sample

@@ -44,24 +44,18 @@ class ALE:
         max_rows = self.max_rows or problem.afford(_MOST_ROWS, 2 * len(problem.features))
         beyond = np.zeros(len(rows), np.bool_)
         encoded = problem.schema.encode(problem.background.X)
+        problem.engine.predict(problem.background)  # once, for all the rows that are taken from it
+        grids = problem.grids(self.grid_size)
         for position, name in enumerate(xk.track(problem.features)):
-            feature, grid = problem.schema[name], problem.grid(name, self.grid_size)
-            points = feature.encode(grid["value"])
-            moves = _moves(
-                feature,
-                points,
-                grid["weight"].to_numpy(),
-                encoded,
-                position,
-                problem.background.weights,
-            )
+            feature, grid = problem.schema[name], grids[name]
+            points, mass = feature.encode(grid["value"]), grid["weight"].to_numpy()
+            moves = _moves(feature, points, mass, encoded, position, problem.background.weights)
             most = max(max_rows // len(grid), 30) if problem.engine.route == "blackbox" else None
-            effect, stderr, is_sampled = _accumulate(problem, name, grid, moves, most)
-            tables[name] = grid.assign(effect=effect, stderr=stderr)[
-                ["value", "effect", "weight", "stderr"]
-            ]
-            values[name] = _read_off(feature.covering(rows[name]), points, effect, rows[name])
+            effect, stderr, is_sampled = _accumulate(problem, name, mass, moves, most)
+            columns = {"value": grid["value"], "effect": effect, "weight": mass, "stderr": stderr}
+            tables[name] = pd.DataFrame(columns)
             own = feature.covering(rows[name]).encode(rows[name])
+            values[name] = _read_off(feature, points, effect, own)
             is_within = (own >= points[0]) & (own <= np.nanmax(points, initial=-np.inf))
             beyond |= ~pd.Index(own).isin(points) & ~(is_within & (feature.levels is None))
             sampled += [name] * is_sampled
@@ -102,19 +96,20 @@ def _moves(
     at: int,
     weights: xk.Floats,
 ) -> _Moves:
-    values = encoded[at]
-    place = pd.Index(points).get_indexer(pd.Index(values))
-    holder, everyone = np.zeros(len(points), np.intp), np.arange(len(values))
-    holder[place[place >= 0]] = everyone[place >= 0]
-    known = np.flatnonzero(~np.isnan(points))
+    values, known = encoded[at], points[~np.isnan(points)]
+    place, everyone = xk.counts_below(known, values, len(known)), np.arange(len(values))
+    missing = np.isnan(values)
+    (holding,) = np.nonzero(missing | (np.append(known, np.nan)[place] == values))
+    holder = np.zeros(len(points), np.intp)
+    holder[place[holding]] = holding
     if feature.levels is None:
-        step = np.searchsorted(points[known][1:-1], values)
-        rows = everyone if len(known) > 1 else everyone[np.isnan(values) & (len(known) > 0)]
-        start, end = known[:-1], known[1:]
+        start, step = np.arange(max(len(known) - 1, 0)), np.clip(place - 1, 0, len(known) - 2)
+        end = start + 1
         if 0 < len(known) < len(points):
-            median = np.searchsorted(np.cumsum(mass[known]), mass[known].sum() / 2)
+            median = np.searchsorted(np.cumsum(mass[:-1]), mass[:-1].sum() / 2)
             start, end = np.append(start, median), np.append(end, len(known))
-            step[np.isnan(values)] = len(start) - 1
+            step[missing] = len(start) - 1
+        rows = everyone if len(known) > 1 else everyone[missing & (len(known) > 0)]
         return _Moves(start, end, rows, step[rows], holder)
     is_ordered = feature.ordered_levels is not None
     line = (
@@ -147,7 +142,7 @@ def _by_likeness(place: xk.Ints, others: xk.Floats, weights: xk.Floats) -> xk.In
 
 
 def _accumulate(
-    problem: xk.Problem, name: xk.Name, grid: pd.DataFrame, moves: _Moves, most: int | None
+    problem: xk.Problem, name: xk.Name, mass: xk.Floats, moves: _Moves, most: int | None
 ) -> tuple[xk.Floats, xk.Floats, bool]:
     """Return the centred curve, its standard errors, and whether any step was sampled."""
     background, steps = problem.background, len(moves.start)
@@ -161,29 +156,26 @@ def _accumulate(
         rows, step = rows[chosen], step[chosen]
         weights = np.where(is_sampled[step], 1.0, weights[chosen])
     if len(rows) == 0:
-        return np.zeros(len(grid)), np.zeros(len(grid)), False
-    moved = background.take(rows)
-    low, high = (
-        problem.engine.permuted(moved, [name], moves.holder[ends[step]])
-        for ends in (moves.start, moves.end)
-    )
+        return np.zeros(len(mass)), np.zeros(len(mass)), False
+    is_everyone = np.array_equal(rows, np.arange(len(background)))
+    donors = moves.holder[np.array([moves.start, moves.end])].take(step, axis=1)
+    moved = background if is_everyone else background.take(rows)
+    low, high = problem.engine.permuted(moved, [name], donors)
     total = np.maximum(np.bincount(step, weights, steps), 1e-300)
-    means = np.bincount(step, weights * (high - low), steps) / total
-    variances = (
-        is_sampled
-        * np.bincount(step, (high - low - means[step]) ** 2, steps)
-        / np.maximum(total, 1) ** 2
-    )
+    means, variances = np.bincount(step, weights * (high - low), steps) / total, np.zeros(steps)
+    if is_sampled.any():
+        squares = np.bincount(step, (high - low - means[step]) ** 2, steps)
+        variances = is_sampled * squares / np.maximum(total, 1) ** 2
 
     # A point's effect sums the steps on the way to it. Centring takes from every point each step
     # times the share of the weight that lies beyond that step.
-    beyond = grid["weight"].to_numpy() / grid["weight"].sum()
+    beyond = mass / mass.sum()
     path = list(zip(moves.start, moves.end, strict=True))
     for start, end in reversed(path):
         beyond[start] += beyond[end]
     shares = beyond[moves.end]
-    effect = np.full(len(grid), -shares @ means)
-    variance = np.full(len(grid), shares**2 @ variances)
+    effect = np.full(len(mass), -shares @ means)
+    variance = np.full(len(mass), shares**2 @ variances)
     for number, (start, end) in enumerate(path):
         effect[end] = effect[start] + means[number]
         variance[end] = variance[start] + (1 - 2 * shares[number]) * variances[number]
@@ -191,10 +183,10 @@ def _accumulate(
 
 
 def _read_off(
-    feature: xk.Feature, points: xk.Floats, effect: xk.Floats, column: pd.Series
+    feature: xk.Feature, points: xk.Floats, effect: xk.Floats, values: xk.Floats
 ) -> xk.Floats:
     """Interpolate the curve. A level, or a missing value, that the background lacks gets 0."""
-    values, known = feature.encode(column), ~np.isnan(points)
+    known = ~np.isnan(points)
     found = np.append(effect, 0.0)[pd.Index(points).get_indexer(pd.Index(values))]
     if feature.levels is not None or not known.any():
         return found

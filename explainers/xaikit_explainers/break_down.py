@@ -104,7 +104,10 @@ def _steps(
     values, variance = np.zeros((2, *places.shape))
     # A shortcut is cheap per coalition but dear per call, so it takes several rows' together.
     together = _MASKS_PER_CALL // count if 2**count > _MASKS_PER_CALL else len(rows)
-    for batch in xk.track(xk.blocks(len(rows), together if averaging.is_shortcut else 1)):
+    if not averaging.is_shortcut:
+        is_one_order = averaging.donors is None and (places == places[0]).all()
+        together = _MASKS_PER_CALL // count**2 if is_one_order else 1
+    for batch in xk.track(xk.blocks(len(rows), together)):
         part, own = rows.take(np.arange(batch.start, batch.stop)), places[batch]
         masks, which = np.unique(_prefixes(own).reshape(-1, count), axis=0, return_inverse=True)
         which = which.reshape(len(part), -1)

@@ -10,7 +10,7 @@ import pandas as pd
 import xaikit as xk
 from xaikit_explainers.neighbours import Neighbourhood
 
-_SAMPLES = 5000
+_SAMPLES, _SAMPLES_PER_BATCH = 5000, 2**16
 
 
 @dataclass(frozen=True)
@@ -54,15 +54,21 @@ class LIME:
         eta, space = problem.engine.predict(sample), _Space(problem, rows, near)
         values, stderr, slopes = np.empty((3, *rows.shape))
         fidelity = np.empty((len(rows), 2))
-        for row in xk.track(range(len(rows))):
+
+        def fit(task: tuple[int, xk.Floats]) -> None:
+            row, nearby = task
             design, from_mean, distance = space.around(row)
             weights = np.exp((distance.min() - distance) / self.width**2)
-            coefficients, covariance, fidelity[row] = _fit(
-                design, near.predict(sample, row), weights
-            )
+            coefficients, covariance, fidelity[row] = _fit(design, nearby, weights)
             shares = space.owner * from_mean
             values[row], slopes[row] = shares @ coefficients, coefficients[: rows.shape[1]]
             stderr[row] = np.sqrt(np.maximum(((shares @ covariance) * shares).sum(axis=1), 0))
+
+        for batch in xk.track(xk.blocks(len(rows), _SAMPLES_PER_BATCH // samples)):
+            positions = np.arange(batch.start, batch.stop)
+            nearby = near.predict(sample.take(positions))
+            with xk.blas_threads(1):
+                xk.in_parallel(fit, zip(positions.tolist(), nearby, strict=True))
         fidelity[:, 1] -= eta
 
         def framed(table: xk.Floats) -> pd.DataFrame:
@@ -91,23 +97,46 @@ class _Space:
         has_gaps = np.isnan(everyone).any(axis=1) | np.isnan(ours).any(axis=1)
         self._gaps = np.flatnonzero(has_gaps & ~self._is_label)
         self.owner = np.eye(len(schema))[:, np.r_[np.arange(len(schema)), self._gaps]]
-        self._kept = near.kept[:, self.owner.argmax(axis=0)]
+        self._kept = np.array(near.kept.T[self.owner.argmax(axis=0)], order="C")
         columns: list[Any] = list(zip(everyone, ours, theirs, self._is_label, strict=True))
         columns += [
             (*(np.isnan(m[at]) * 1.0 for m in (everyone, ours, theirs)), False) for at in self._gaps
         ]
         parts = [_describe(*column, shares=shares) for column in columns]
         self._ours, self._theirs, self._our_ranks, self._their_ranks, self._from_mean = (
-            np.column_stack(part) for part in zip(*parts, strict=True)
+            np.array(part, np.float64) for part in zip(*parts, strict=True)
         )
         self._is_label = np.append(self._is_label, np.zeros(len(self._gaps), np.bool_))
 
     def around(self, row: int) -> tuple[xk.Floats, xk.Floats, xk.Floats]:
         """Return the samples less the row, the row less the mean, and the squared distances."""
-        gaps = np.where(self._kept, 0.0, self._theirs - self._ours[row])
-        apart = np.where(self._kept, 0.0, self._their_ranks - self._our_ranks[row])
-        gaps[:, self._is_label] = apart[:, self._is_label] = -1.0 * (gaps[:, self._is_label] != 0)
-        return gaps, self._from_mean[row], (apart**2).sum(axis=1) / len(self.owner)
+        gaps, distances = np.empty_like(self._theirs), np.zeros(self._theirs.shape[1])
+        ours, theirs = (self._ours, self._our_ranks), (self._theirs, self._their_ranks)
+        _measure_gaps(*ours, row, *theirs, self._kept, self._is_label, gaps, distances)
+        return gaps, self._from_mean[:, row], distances / len(self.owner)
+
+
+@xk.kernel
+def _measure_gaps(
+    ours: xk.Floats,
+    our_ranks: xk.Floats,
+    row: int,
+    theirs: xk.Floats,
+    their_ranks: xk.Floats,
+    kept: xk.Bools,
+    is_label: xk.Bools,
+    gaps: xk.Floats,
+    distances: xk.Floats,
+) -> None:
+    for column in range(len(gaps)):
+        value, rank = ours[column, row], our_ranks[column, row]
+        for sample in range(len(distances)):
+            gap, apart = theirs[column, sample] - value, their_ranks[column, sample] - rank
+            if is_label[column]:
+                gap = apart = -1.0 * (gap != 0)
+            is_moved = not kept[column, sample]
+            gaps[column, sample] = gap * is_moved
+            distances[sample] += apart**2 * is_moved
 
 
 def _describe(
@@ -133,21 +162,20 @@ def _describe(
 def _fit(
     design: xk.Floats, eta: xk.Floats, weights: xk.Floats
 ) -> tuple[xk.Floats, xk.Floats, xk.Floats]:
-    """Return the slopes, their sandwich covariance, and the R² with the fit at the row."""
+    """Return the slopes, their sandwich covariance, and the R² with the fit at the row.
+
+    The design has a row for each regressor, and is overwritten.
+    """
     shares = weights / weights.sum()
-    centre, mean = shares @ design, shares @ eta
-    centred = design - centre
-    sizes = np.sqrt(shares @ centred**2)
-    sizes[sizes == 0] = 1
-    scaled = centred / sizes
-    solver = np.linalg.pinv((scaled.T * shares) @ scaled, 1e-12, hermitian=True) / sizes[:, None]
-    slopes = solver @ (scaled.T @ (shares * (eta - mean)))
-    residuals = eta - mean - centred @ slopes
-    influence = scaled * (shares * residuals)[:, None]
-    variation = shares @ (eta - mean) ** 2
-    r2 = 1 - shares @ residuals**2 / variation if np.ptp(eta) > 0 else np.nan
-    return (
-        slopes,
-        solver @ (influence.T @ influence) @ solver.T,
-        np.array([r2, mean - centre @ slopes]),
-    )
+    centre, mean, roots = design @ shares, shares @ eta, np.sqrt(shares)
+    design -= centre[:, None]
+    design *= roots
+    gram, target = design @ design.T, roots * (eta - mean)
+    sizes = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1))
+    scales = np.outer(sizes, sizes)
+    solver = np.linalg.pinv(gram / scales, 1e-12, hermitian=True) / scales
+    slopes = solver @ (design @ target)
+    residuals = target - slopes @ design
+    design *= residuals
+    r2 = 1 - residuals @ residuals / (target @ target) if np.ptp(eta) > 0 else np.nan
+    return slopes, solver @ (design @ design.T) @ solver, np.array([r2, mean - centre @ slopes])

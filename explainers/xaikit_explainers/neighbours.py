@@ -1,7 +1,5 @@
 """Samples near a row: some of its features kept, the others taken from a background row."""
 
-import numpy as np
-
 import xaikit as xk
 
 
@@ -21,7 +19,6 @@ class Neighbourhood:
         self.donors = problem.background.take(problem.background.draw(samples, rng))
         self.kept = rng.random((samples, len(problem.features))) < 0.5
 
-    def predict(self, rows: xk.Sample, position: int) -> xk.Floats:
-        """Return η for the samples near one of the rows."""
-        row = rows.take(np.array([position]))
-        return self._engine.mixed(row, self.donors, self.kept[None]).ravel()
+    def predict(self, rows: xk.Sample) -> xk.Floats:
+        """Return η for the samples near each row, of shape (rows, samples)."""
+        return self._engine.mixed(rows, self.donors, self.kept[None])[:, 0]

@@ -204,7 +204,7 @@ def _repeat(
     if not getattr(explainer, "is_random", True):
         return part.values
     other = problem.with_seed(int(problem.rng("repeat").integers(2**31)))
-    again = explainer.explain(other, result.require("context").rows)
+    again = explainer.explain(other.explaining(rows), result.require("context").rows)
     return (again.attributions or surrogate_attributions(again.surrogate, other, rows.X)).values[
         problem.features
     ]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -94,21 +95,23 @@ class Feature:
 
     def decode(self, values: Floats, index: pd.Index | None = None) -> pd.Series:
         """Undo `encode`. The dtype is the data's own wherever that can hold the values."""
+        array = self._as_array(values)
+        return pd.Series(array, index, dtype=array.dtype, name=self.name, copy=False)
+
+    def _as_array(self, values: Floats) -> Any:
         if self.levels is not None:
-            codes = np.where(np.isnan(values), -1, values).astype(np.intp)
-            labels = self._labels(self.levels, codes)
-            return pd.Series(labels, index, dtype=labels.dtype, name=self.name, copy=False)
+            return self._labels(self.levels, np.where(np.isnan(values), -1, values).astype(np.intp))
         if is_time(self.dtype):
-            times = pd.Series(values.astype(f"{self.dtype.kind}8[us]"), index, name=self.name)
+            times = pd.Series(values.astype(f"{self.dtype.kind}8[us]"))
             if isinstance(self.dtype, pd.DatetimeTZDtype):
                 times = times.dt.tz_localize("UTC")
-            return times.astype(self.dtype)
+            return times.astype(self.dtype).array
+        if self.dtype == np.float64:
+            return values.copy()
         with np.errstate(invalid="ignore", over="ignore"):
             cast = values.astype(self.dtype)
-        exact = self.dtype == np.float64 or np.array_equal(
-            cast, values, equal_nan=self.dtype.kind == "f"
-        )
-        return pd.Series(cast if exact else values, index, name=self.name, copy=False)
+        is_exact = np.array_equal(cast, values, equal_nan=self.dtype.kind == "f")
+        return cast if is_exact else values.copy()
 
     def _labels(self, levels: pd.Index, codes: Ints) -> Any:
         if isinstance(self.dtype, pd.CategoricalDtype):
@@ -136,6 +139,13 @@ class Schema(Mapping[Name, Feature]):
     def __len__(self) -> int:
         return len(self._features)
 
+    def __contains__(self, name: object) -> bool:
+        return name in self._features
+
+    @cached_property
+    def _columns(self) -> pd.Index:
+        return pd.Index(list(self))
+
     def names(self, features: Name | Iterable[Name]) -> list[Name]:
         """Return one feature or several as a list, refusing any that is unknown."""
         single = isinstance(features, str) or not isinstance(features, Iterable)
@@ -160,16 +170,23 @@ class Schema(Mapping[Name, Feature]):
         chosen = set(self.names(features))
         return np.array([name in chosen for name in self])
 
-    def covering(self, frame: pd.DataFrame) -> "Schema":
+    def covering(self, frame: pd.DataFrame | Mapping[Name, pd.Series]) -> "Schema":
         """Return this schema with the frame's new labels appended."""
-        return Schema(feature.covering(frame[name]) for name, feature in self.items())
+        wider = [f if f.levels is None else f.covering(frame[f.name]) for f in self.values()]
+        return self if wider == list(self.values()) else Schema(wider)
 
     def encode(self, frame: pd.DataFrame) -> Floats:
         """Return a frame that this schema covers as a matrix of shape (features, rows)."""
-        return np.stack([feature.encode(frame[name]) for name, feature in self.items()])
+        matrix = np.empty((len(self), len(frame)))
+        for values, (name, feature) in zip(matrix, self.items(), strict=True):
+            values[:] = feature.encode(frame[name])
+        return matrix
 
     def decode(self, matrix: Floats) -> pd.DataFrame:
         """Undo `encode`."""
+        if all(f.levels is None and f.dtype == np.float64 for f in self.values()):
+            # One block, which a model can view as an array without gathering it.
+            return pd.DataFrame(matrix.copy().T, columns=self._columns, copy=False)
         columns = zip(self.values(), matrix, strict=True)
         index = pd.RangeIndex(matrix.shape[1])  # shared, so that pandas has nothing to align
         return pd.DataFrame({f.name: f.decode(v, index) for f, v in columns}, index, copy=False)

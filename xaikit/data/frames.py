@@ -126,7 +126,10 @@ def as_numbers(column: pd.Series) -> Floats:
         ticks = column.dt.as_unit("us").array.view("int64")
         return np.where(column.isna(), np.nan, np.asarray(ticks))
     try:
-        numbers: Floats = column.to_numpy(dtype=np.float64, na_value=np.nan, copy=True)
+        if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
+            numbers: Floats = np.array(column.array, np.float64)  # with no search for gaps
+        else:
+            numbers = column.to_numpy(dtype=np.float64, na_value=np.nan, copy=True)
     except (TypeError, ValueError):
         present = column.dropna().astype(object)
         words = present[pd.to_numeric(present, errors="coerce").isna()]

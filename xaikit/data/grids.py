@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from xaikit.aliases import Floats
+from xaikit.compiled import kernel
 from xaikit.data.features import Feature
 from xaikit.errors import InputError
 
@@ -21,13 +22,14 @@ def feature_grid(
     """
     encoded = feature.encode(column)
     missing = np.isnan(encoded)
-    values, mass = _distinct(encoded[~missing], weights[~missing])
+    values, mass = _distinct(encoded, weights)
     if isinstance(points, pd.Series):
         feature = feature.covering(points)
         given = feature.encode(points)
         kept, has_missing = np.unique(given[~np.isnan(given)]), np.isnan(given).any()
     else:
-        finite, has_missing = np.isfinite(values), missing.any()
+        has_missing = missing.any()
+        finite = slice(np.searchsorted(values, -np.inf, "right"), np.searchsorted(values, np.inf))
         is_labelled = feature.levels is not None
         kept = values if is_labelled else _spread(values[finite], mass[finite], points)
     if feature.levels is None and len(kept):
@@ -38,20 +40,31 @@ def feature_grid(
         kept, mass = np.append(kept, np.nan), np.append(mass, weights[missing].sum())
     if not mass.any():
         raise InputError(f"No value in the grid of {feature.name!r} occurs in the background.")
-    return pd.DataFrame({"value": feature.decode(kept), "weight": mass})
+    return pd.DataFrame({"value": feature.decode(kept), "weight": mass}, copy=False)
 
 
 def _distinct(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """Return the distinct values in order, with their weights, by whichever way is quickest."""
-    if len(values) and weights.min() == weights.max():
-        distinct, counts = np.unique(values, return_counts=True)
-        return distinct, counts * weights[0]
-    # Hashing beats sorting only if values repeat.
-    are_few = len(np.unique(values[:2000])) < 1500
-    codes, uniques = (
-        pd.factorize(values, sort=True) if are_few else np.unique(values, return_inverse=True)[::-1]
-    )
-    return np.asarray(uniques), np.bincount(codes, weights).astype(np.float64)
+    """Return the distinct values but NaN, in order, with their weights, by the quickest way."""
+    if weights.min() == weights.max():
+        return _sum_runs(np.sort(values), weights.copy())
+    if len(np.unique(values[:2000])) < 1500:  # hashing beats sorting only if values repeat
+        codes, values = pd.factorize(values, use_na_sentinel=False)
+        weights = np.bincount(codes, weights).astype(np.float64)
+    order = np.argsort(np.where(np.isnan(values), np.inf, values))  # NaN would slow the sort
+    return _sum_runs(values[order], weights[order])
+
+
+@kernel
+def _sum_runs(ordered: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """Merge equal neighbours, in place, and pass over NaN."""
+    count = 0
+    for row in range(len(ordered)):
+        if count and ordered[row] == ordered[count - 1]:
+            weights[count - 1] += weights[row]
+        elif not np.isnan(ordered[row]):
+            ordered[count], weights[count] = ordered[row], weights[row]
+            count += 1
+    return ordered[:count], weights[:count]
 
 
 def _spread(points: Floats, mass: Floats, size: int) -> Floats:
@@ -59,17 +72,25 @@ def _spread(points: Floats, mass: Floats, size: int) -> Floats:
     if len(points) <= size:
         return points
     even = np.linspace(points[0], points[-1], max(size // 2, 2))
-    by_range = np.rint(np.interp(even, points, np.arange(len(points)))).astype(np.intp)
+    above = np.searchsorted(points, even)
+    beside = np.union1d(np.maximum(above - 1, 0), above)
+    by_range = np.rint(np.interp(even, points[beside], beside)).astype(np.intp)
     shares = (np.arange(size - len(even)) + 0.5) / max(size - len(even), 1)
-    # Rounding keeps a share that falls on a step on the same side, whatever the weights' scale.
-    by_weight = np.searchsorted(np.round(np.cumsum(mass) / mass.sum(), 10), np.round(shares, 10))
+    # The margin keeps a share that falls on a step on the same side, whatever the weights' scale.
+    running = np.cumsum(mass)
+    by_weight = np.searchsorted(running, (shares - 1e-10) * running[-1])
     return points[np.union1d(by_range, by_weight)]
 
 
+@kernel
 def _share_out(points: Floats, mass: Floats, kept: Floats) -> Floats:
-    position = np.interp(points, kept, np.arange(len(kept)))
-    below = position.astype(np.intp)
-    upper_share = position - below
-    shared = np.bincount(below, mass * (1 - upper_share), len(kept) + 1)
-    shared += np.bincount(below + 1, mass * upper_share, len(kept) + 1)
-    return shared[:-1].astype(np.float64)
+    shared, above = np.zeros(len(kept)), 0
+    for at in range(len(points)):
+        while above < len(kept) - 1 and kept[above] < points[at]:
+            above += 1
+        below = max(above - 1, 0)
+        lower_share = (kept[above] - points[at]) / (kept[above] - kept[below])
+        lower_share = 1.0 if np.isnan(lower_share) else min(max(lower_share, 0.0), 1.0)
+        shared[below] += mass[at] * lower_share
+        shared[above] += mass[at] * (1 - lower_share)
+    return shared

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from xaikit.aliases import Floats, Ints
+from xaikit.compiled import count_below, kernel
 
 
 def largest(sizes: ArrayLike, count: int | None = None) -> Ints:
@@ -20,3 +21,18 @@ def amount_below(ranks: Ints, amounts: Floats) -> Floats:
     """Return for each row the amount in the rows of lower rank, and half of that in its own."""
     tied = np.bincount(ranks, amounts)
     return np.asarray((np.cumsum(tied) - tied / 2)[ranks], np.float64)
+
+
+def counts_below(edges: Floats, values: Floats, if_missing: int) -> Ints:
+    """Count the sorted edges below each value, several times as fast as `numpy.searchsorted`."""
+    counts = np.empty(len(values), np.intp)
+    # Writable arrays of floats, so that the kernel is compiled only once.
+    edges, values = (np.require(array, np.float64, ["C", "W"]) for array in (edges, values))
+    _count(edges, values, int(if_missing), counts)
+    return counts
+
+
+@kernel
+def _count(edges: Floats, values: Floats, if_missing: int, counts: Ints) -> None:
+    for row in range(len(values)):
+        counts[row] = if_missing if np.isnan(values[row]) else count_below(edges, values[row])

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from xaikit.aliases import Floats, Ints
+from xaikit.data.ranks import counts_below
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,20 +85,17 @@ class Sample:
         if self._cumulative_weights is None:
             return rng.integers(len(self), size=count)
         # Searching for sorted points stays in the cache; shuffling restores independence.
-        points = np.sort(rng.random(count)) * self._cumulative_weights[-1]
-        return rng.permutation(np.searchsorted(self._cumulative_weights, points, side="right"))
+        return rng.permutation(self._at_shares(np.sort(rng.random(count))))
 
     def draw_for(self, numbers: Ints, key: int) -> Ints:
         """Return a position drawn by weight for each row's number, whatever rows come with it."""
-        points = uniform_for(numbers, key)
-        if self._cumulative_weights is None:
-            return np.asarray(points * len(self), np.intp)
-        return np.asarray(
-            np.searchsorted(
-                self._cumulative_weights, points * self._cumulative_weights[-1], side="right"
-            ),
-            np.intp,
-        )
+        return self._at_shares(uniform_for(numbers, key))
+
+    def _at_shares(self, shares: Floats) -> Ints:
+        """Return the rows at which the running total of the weights passes some shares of it."""
+        if (running := self._cumulative_weights) is None:
+            return np.asarray(shares * len(self), np.intp)
+        return counts_below(running, np.nextafter(shares * running[-1], np.inf), 0)
 
     @cached_property
     def _cumulative_weights(self) -> Floats | None:

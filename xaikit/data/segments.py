@@ -7,7 +7,7 @@ import pandas as pd
 
 from xaikit.aliases import Floats, Ints
 from xaikit.data.features import Feature
-from xaikit.data.ranks import largest
+from xaikit.data.ranks import counts_below, largest
 from xaikit.data.words import value_text
 
 # Finer in the tails, where models and data most often part.
@@ -43,10 +43,12 @@ class Segments:
 
     def place_encoded(self, values: Floats) -> Ints:
         """Return the segment of each value that the feature has encoded."""
-        places = np.searchsorted(self.points, values)
+        other = len(self.points)
+        places = counts_below(self.points, values, other + 1)
         if self.feature.levels is not None:
-            places[np.append(self.points, np.nan)[places] != values] = len(self.points)
-        return np.where(np.isnan(values), len(self.points) + 1, places)
+            is_named = np.append(self.points, [np.nan] * 2)[places] == values
+            places[~is_named & (places <= other)] = other
+        return places
 
     @property
     def labels(self) -> list[str]:

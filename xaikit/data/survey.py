@@ -102,8 +102,10 @@ def _witnesses(frame: pd.DataFrame, covered: list[Name], weight: Name) -> pd.Dat
 def extreme_rows(values: Floats) -> Ints:
     """Return where the lowest and the highest value first occur, and any missing one."""
     missing = np.isnan(values)
-    ends = [np.where(missing, np.inf, values).argmin(), np.where(missing, -np.inf, values).argmax()]
-    return np.array([*ends, *np.flatnonzero(missing)[:1]])
+    if not missing.any():
+        return np.array([values.argmin(), values.argmax()])
+    ends = np.where(missing, np.inf, values).argmin(), np.where(missing, -np.inf, values).argmax()
+    return np.array([*ends, missing.argmax()])
 
 
 def _joined(frames: list[pd.DataFrame]) -> pd.DataFrame:

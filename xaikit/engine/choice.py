@@ -51,7 +51,7 @@ def choose_route(
             return trees, None
         if model.terms is not None:
             terms = TermRoute(model.terms(), schema, inputs)
-            _verify_terms(terms, black_box, schema, trial)
+            _verify_terms(terms, black_box, schema, trial, expected)
             return terms, None
     except NotApplicable as reason:
         return black_box, str(reason)
@@ -70,13 +70,16 @@ def _require_row_by_row(black_box: Route, trial: Floats, expected: Floats) -> No
         )
 
 
-def _verify_terms(route: TermRoute, black_box: Route, schema: Schema, trial: Floats) -> None:
+def _verify_terms(
+    route: TermRoute, black_box: Route, schema: Schema, trial: Floats, expected: Floats
+) -> None:
     """Check the terms on the trial rows, and on mixtures of them, which show any interaction."""
     mixed = np.random.default_rng(0).permuted(trial, axis=1)
-    for rows, where in ((trial, "on the data"), (mixed, "on mixtures of rows")):
-        expected, matrix = black_box.raw(rows), route.encode(schema.decode(rows))
-        size = max(np.abs(expected).max(), np.abs(route.main_effects(matrix)).max())
-        require_match(route.raw(matrix) - expected, route.model.tolerance * size, "terms", where)
+    matrices = np.hsplit(route.encode(schema.decode(np.hstack([trial, mixed]))), 2)
+    scores = {"on the data": expected, "on mixtures of rows": black_box.raw(mixed)}
+    for (where, own), matrix in zip(scores.items(), matrices, strict=True):
+        size = max(np.abs(own).max(), np.abs(route.main_effects(matrix)).max())
+        require_match(route.raw(matrix) - own, route.model.tolerance * size, "terms", where)
 
 
 def _trial_rows(schema: Schema, X: pd.DataFrame) -> Floats:

@@ -171,14 +171,14 @@ class Engine:
             return ShapleyValues(values, np.zeros_like(values), exact, exact)
         donors = self.distinct_background
         population = Population(
-            lambda mixture: self._scale.eta(self._route.raw(mixture)),
             self._route.sources,
             self._rows.matrix(donors),
             self.predict(donors),
             donors.weights / donors.weights.sum(),
             len(self._schema),
         )
-        sampler = Sampler(population, self._route, self._schema, donors, budget or DEFAULT_BUDGET)
+        budget = budget or DEFAULT_BUDGET
+        sampler = Sampler(population, self._route, self._scale, self._schema, donors, budget)
         return sampler.run(sample.X, matrix, self.predict(sample), precision or 0.0, self._seed)
 
     def interactions(self, rows: Any, *, budget: int | None = None) -> Floats:
@@ -254,27 +254,16 @@ class Engine:
             donors = self._background.draw(matrix.shape[1], np.random.default_rng(self._seed))
         replaced = self._noted(self._schema.mask(features))[self._route.sources]
         theirs, own = self._rows.matrix(self._background)[replaced], self._rows.raw(rows)
-        # A row that gets its own value back, or one that it has had, is not predicted again.
-        known = [(matrix[replaced], own)]
-        for drawn in np.atleast_2d(donors):
-            donated, raw, is_new = (
-                theirs.take(drawn, axis=1),
-                own.copy(),
-                np.ones(len(own), np.bool_),
+        drawn = np.atleast_2d(donors)
+        scores = np.empty((len(drawn), *own.shape))
+        for batch in blocks(len(own), VALUES_PER_BATCH // max(len(matrix), 1)):
+            donated = theirs.take(drawn[:, batch], axis=1).swapaxes(0, 1)
+            scores[:, batch] = self._route.substituted(
+                matrix[:, batch], own[batch], replaced, donated
             )
-            for values, scores in known:
-                is_same = (donated == values).all(axis=0)
-                np.copyto(raw, scores, where=is_same[:, None])
-                is_new &= ~is_same
-            changed = np.flatnonzero(is_new)
-            for batch in blocks(len(changed), VALUES_PER_BATCH // max(len(matrix), 1)):
-                mixture = matrix.take(changed[batch], axis=1)
-                mixture[replaced] = donated.take(changed[batch], axis=1)
-                raw[changed[batch]] = self._route.raw(mixture)
-            known.append((donated, raw))
         found = [
             self._scale.response(raw, rows.offset) if response else self._scale.eta(raw)
-            for _, raw in known[1:]
+            for raw in scores
         ]
         return np.reshape(found, np.shape(donors))
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from xaikit.aliases import Floats, Ints, Name
+from xaikit.aliases import Bools, Floats, Ints, Name
 from xaikit.data.features import Schema
 from xaikit.data.frames import select
 from xaikit.engine.adapters import AdaptedModel
@@ -19,6 +19,7 @@ from xaikit.parallel.session import distribute, worker_count
 from xaikit.threads import blocks
 
 _SECONDS_WORTH_SENDING = 0.1
+_ROWS_PER_CALL = 2**14  # more would spill a network's layers out of the cache
 
 
 class Route(Protocol):
@@ -38,6 +39,29 @@ class Route(Protocol):
 
     def raw(self, matrix: NDArray[Any]) -> Floats:
         """Return raw scores of shape (rows, scores)."""
+
+    def substituted(
+        self, matrix: NDArray[Any], raw: Floats, replaced: Bools, donated: NDArray[Any]
+    ) -> Floats:
+        """Return what the `raw` scores of some rows become with other values in some columns.
+
+        `donated` has shape (times, replaced columns, rows), and the result (times, rows, scores).
+        """
+        found = np.repeat(raw[None], len(donated), axis=0)
+        # A row that gets its own value back, or one that it has had, is not predicted again.
+        known = [(matrix[replaced], raw)]
+        for values, scores in zip(donated, found, strict=True):
+            is_new = np.ones(len(raw), np.bool_)
+            for earlier, its_scores in known:
+                is_same = (values == earlier).all(axis=0)
+                np.copyto(scores, its_scores, where=is_same[:, None])
+                is_new &= ~is_same
+            if len(changed := np.flatnonzero(is_new)):
+                mixture = matrix.take(changed, axis=1)
+                mixture[replaced] = values.take(changed, axis=1)
+                scores[changed] = self.raw(mixture)
+            known.append((values, scores))
+        return found
 
 
 def rows_per_batch(schema: Schema) -> int:
@@ -81,7 +105,8 @@ class BlackBoxRoute(Route):
         first, rank = distinct_rows(matrix)
         is_slow = self.seconds_per_row * len(first) > _SECONDS_WORTH_SENDING
         helpers = worker_count() if is_slow and self.owner is not None else 0
-        size = min(rows_per_batch(self._schema), -(-len(first) // max(helpers, 1)))
+        share = -(-len(first) // helpers) if helpers else _ROWS_PER_CALL
+        size = min(rows_per_batch(self._schema), share)
         batches, scores, started = blocks(len(first), size), list[Floats](), time.perf_counter()
         for wave in blocks(len(batches), helpers):
             frames = [

@@ -18,16 +18,13 @@ from xaikit.errors import NotApplicable
 from xaikit.explaining.protocol import Explainer
 from xaikit.problem.problem import Problem
 from xaikit.results.records import Context, Provenance
-from xaikit.threads import in_parallel
-
-_ROWS_WORTH_THREADS = 30_000
 
 
 def context_of(problem: Problem, rows: Sample) -> Context:
     """Describe the problem and the rows."""
     samples = {"data": problem.data, "test": problem.test, "background": problem.background}
     prediction = response = None
-    each: Any = in_parallel if len(problem.background) > _ROWS_WORTH_THREADS else map
+
     with suppress(NotApplicable):
         prediction = pd.Series(problem.engine.predict(rows), rows.X.index, name="prediction")
         at_zero_offset = dataclasses.replace(rows, offset=None)
@@ -43,7 +40,7 @@ def context_of(problem: Problem, rows: Sample) -> Context:
         rows=rows.X.copy(deep=False),
         prediction=prediction,
         response=response,
-        grids=dict(zip(problem.features, each(problem.grid, problem.features), strict=True)),
+        grids=problem.grids(),
         labelled=tuple(name for name, f in problem.schema.items() if f.levels is not None),
         link=problem.link.name,
         responses=_tabulate_link(problem),

@@ -60,7 +60,7 @@ def run_explainer(
     """Do the work of `explain`, once the rows and their context are settled."""
     started, rows_before = time.perf_counter(), problem.engine.model_rows
     problem.engine.probes.clear()
-    result = checks.check_explanation(explainer.explain(problem, context.rows))
+    result = checks.check_explanation(explainer.explain(problem.explaining(rows), context.rows))
     asked = (kind for kind in ("mixtures", "one feature") if kind in problem.engine.probes)
     result = replace(result, probes=result.probes or next(asked, "data"))
     prediction = None if context.prediction is None else context.prediction.to_numpy()

@@ -96,13 +96,17 @@ class Experience:
             found.append(self.expected * own.sum() / self.expected.sum())
         return found
 
-    def by(self, places: Ints, count: int) -> pd.DataFrame:
+    def sums(self, places: Ints, count: int) -> Floats:
+        """Return what `table` needs, with a column for each group. Groups merge by adding."""
+        amounts = None, self.exposure, self.actual, self.expected, *self._variances
+        return np.array([np.bincount(places, amount, count) for amount in amounts], np.float64)
+
+    def table(self, sums: Floats) -> pd.DataFrame:
         """Return each group's totals, and the ``gap`` of actual over expected with its ``stderr``.
 
         The gap is A/E − 1; or, where a ratio makes no sense, A − E over the target's mean size.
         """
-        amounts = self.exposure, self.actual, self.expected, *self._variances
-        exposure, actual, expected, *variances = (np.bincount(places, a, count) for a in amounts)
+        rows, exposure, actual, expected, *variances = sums
         error, size = np.sqrt(np.max(variances, axis=0)), expected
         if not self.is_ratio:
             size = exposure * np.abs(self.actual).sum() / self.exposure.sum()
@@ -110,7 +114,7 @@ class Experience:
             gap, stderr = (actual - expected) / size, error / size
         return pd.DataFrame(
             {
-                "rows": np.bincount(places, minlength=count),
+                "rows": rows.astype(np.int64),
                 "exposure": exposure,
                 "actual": actual + 0 * self.actual[0],  # NaN without a target, even if empty
                 "expected": expected,

@@ -48,7 +48,8 @@ def effects(
     assert source.context is not None
     if factors and not source.context.multiplies:
         raise InputError("Effects are factors only on a log or logit scale; leave factors out.")
-    known = [name for name in tables if name in source.context.grids]
+    features = source.context.grids
+    known = [name for name in tables if name in features]
     if not known:
         raise InputError("No method here gives effects; add pdp or a surrogate.")
     is_single = feature is not None and not isinstance(feature, list)

@@ -35,8 +35,10 @@ from xaikit.problem.reading import (
     survey_partitioned,
 )
 from xaikit.problem.streams import split_fifth, standing_for, total_over
+from xaikit.threads import in_parallel
 
 DEFAULT_ROWS = 1000
+_ROWS_WORTH_THREADS = 100_000
 Key = TypeVar("Key")
 Total = TypeVar("Total")
 
@@ -196,6 +198,7 @@ class Problem:
             if role.given
         }
         self._grids: dict[tuple[Name, int], pd.DataFrame] = {}
+        self._explained: Sample | None = None
         self.allowance: int | None = None
         self.challenger: Problem | None = None
         # Whatever is derived from this problem, workers are sent this one copy of it.
@@ -224,10 +227,13 @@ class Problem:
         Parameters
         ----------
         rows : table or int, optional
-            The rows, or how many to draw uniformly from `scoring`; by default 1,000.
+            The rows, or how many to draw uniformly from `scoring`; by default 1,000. Given the
+            rows that an explainer got, it returns them with their weights.
         """
         if isinstance(rows, Sample):
             return rows
+        if self._explained is not None and self._explained.X.equals(rows):
+            return self._explained
         if rows is not None and np.isscalar(rows):
             require_count("rows", rows)
         elif rows is not None:
@@ -250,22 +256,38 @@ class Problem:
             The columns ``value`` and ``weight``. Missing, if it occurs, is the last point.
         """
         (name,) = self.schema.names([feature])
-        source = self.schema[name], self.background.X[name], self.background.weights
         if not isinstance(points, int | np.integer):
-            return feature_grid(*source, pd.Series(points, name=name))
+            return self._grid(name, pd.Series(points, name=name))
         if (name, points) not in self._grids:
-            self._grids[name, points] = feature_grid(*source, points)
-        return self._grids[name, points].copy()
+            self._grids[name, points] = self._grid(name, points)
+        return self._grids[name, points].copy(deep=False)
+
+    def grids(self, points: int = GRID_SIZE) -> dict[Name, pd.DataFrame]:
+        """Return every feature's `grid`."""
+        each: Any = in_parallel if len(self.background) > _ROWS_WORTH_THREADS else map
+        return dict(
+            zip(self.features, each(partial(self.grid, points=points), self.features), strict=True)
+        )
+
+    def _grid(self, name: Name, points: int | pd.Series) -> pd.DataFrame:
+        background = self.background
+        return feature_grid(self.schema[name], background.X[name], background.weights, points)
 
     def grid_rows(self, grids: Mapping[Name, pd.DataFrame]) -> Sample:
         """Return rows in which every feature runs through its grid, and then starts again.
 
         The engine takes them as any feature's grid, and encodes them once for all.
         """
-        steps = np.arange(max(map(len, grids.values())))
-        columns = {name: grid["value"].take(steps % len(grid)) for name, grid in grids.items()}
-        frame = pd.DataFrame({name: column.set_axis(steps) for name, column in columns.items()})
-        return Sample(self.schema.conform(frame, "grids"), np.ones(len(steps)))
+        longest, values = max(map(len, grids.values())), {n: grids[n]["value"] for n in self.schema}
+        schema = self.schema.covering(values)
+        matrix = np.array([np.resize(f.encode(values[n]), longest) for n, f in schema.items()])
+        return Sample(schema.decode(matrix), np.ones(longest))
+
+    def explaining(self, rows: Sample) -> "Problem":
+        """Return this problem, with `rows` giving these for their features: weights and all."""
+        problem = copy.copy(self)
+        problem._explained = rows
+        return problem
 
     def with_seed(self, seed: int) -> "Problem":
         """Return this problem with other chance, and the same rows and predictions."""

@@ -13,9 +13,9 @@ Value = TypeVar("Value")
 
 def _protected(value: Any) -> Any:
     """Return a value that can be changed without changing the original."""
-    if isinstance(value, pd.DataFrame | pd.Series):
+    if isinstance(value, (pd.DataFrame, pd.Series)):
         return value.copy(deep=False)  # pandas copies the data if it is ever written to
-    if isinstance(value, np.ndarray | list):
+    if isinstance(value, (np.ndarray, list)):
         return value.copy()
     return Frozen(value) if isinstance(value, dict) else value
 
@@ -29,6 +29,9 @@ class Frozen(Mapping[Key, Value]):
     def __getitem__(self, key: Key) -> Value:
         value: Value = _protected(self._items[key])
         return value
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._items
 
     def __iter__(self) -> Iterator[Key]:
         return iter(self._items)

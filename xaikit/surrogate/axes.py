@@ -11,6 +11,7 @@ from xaikit.compiled import count_below, kernel
 from xaikit.data.features import Feature
 from xaikit.data.frames import as_numbers
 from xaikit.data.labels import label_codes
+from xaikit.data.ranks import counts_below
 
 
 class Basis(NamedTuple):
@@ -102,7 +103,7 @@ class Steps(Axis):
         """Place a column's values on the axis."""
         values = as_numbers(column)
         # Being at or above a break is being above the float just below it.
-        position = _count_each_below(np.nextafter(self.breaks, -np.inf), values)
+        position = counts_below(np.nextafter(self.breaks, -np.inf), values, -1)
         return self._indicators(position, np.isnan(values))
 
 
@@ -147,8 +148,9 @@ class Slope(Axis):
     def basis(self, column: pd.Series) -> Basis:
         """Place a column's values on the axis."""
         values = as_numbers(column)
-        first, seen = self._indicators(np.zeros(len(values), np.intp), np.isnan(values))
-        return Basis(first, np.where(np.isnan(values), seen, values))
+        missing = np.isnan(values)
+        values[missing] = self.has_missing
+        return Basis((missing & self.has_missing).astype(np.uint32), values[None])
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -232,14 +234,6 @@ class Categories(Axis):
         if len(self.merged):
             position[label_codes(column, self.merged) >= 0] = len(self.levels)
         return self._indicators(position, column.isna().to_numpy())
-
-
-@kernel
-def _count_each_below(edges: Floats, values: Floats) -> Ints:
-    counts = np.empty(len(values), np.int64)
-    for row in range(len(values)):
-        counts[row] = count_below(edges, values[row])
-    return counts
 
 
 @kernel

@@ -84,7 +84,7 @@ class _Profiler:
 
     def __init__(self, problem: Problem, splits: list[Scored]) -> None:
         self._train, self._last = splits[0], splits[-1]
-        self._grids = {name: problem.grid(name) for name in problem.features}
+        self._grids = problem.grids()
         self._ranks = None
         if (experience := self._train.experience).observed.max() > experience.observed.min():
             tied = experience.observed.astype(np.float32)  # as 2 claims in a year, and 1 in half
@@ -98,9 +98,11 @@ class _Profiler:
         values = {s: feature.encode(s.rows.X[feature.name]) for s in {self._train, self._last}}
         places = {split: cells.place_encoded(encoded) for split, encoded in values.items()}
 
-        by_band = self._last.experience.by(band_of[places[self._last]], len(bands))
+        experience = self._last.experience
+        sums = experience.sums(places[self._last], len(cells))
+        by_band = experience.table(np.array([np.bincount(band_of, s, len(bands)) for s in sums]))
         by_band = by_band.set_axis(pd.Index(bands.labels, name="band"))
-        by_cell = self._last.experience.by(places[self._last], len(cells))
+        by_cell = experience.table(sums)
         by_cell.insert(0, "value", pd.Series([*known, OTHER, MISSING], dtype=object))
         by_cell["training_rows"] = np.bincount(places[self._train], minlength=len(cells))
         points = [*range(len(known)), -1, len(known) if len(known) < len(grid) else -1]

@@ -83,7 +83,8 @@ class Scored:
 
     def by_tenth(self, ranking: Ranking | None = None) -> pd.DataFrame:
         """Return actual against expected by tenths of the predictions, or of another ranking."""
-        table = self.experience.by((ranking or self.experience.ranking).tenths, TENTHS)
+        tenths = (ranking or self.experience.ranking).tenths
+        table = self.experience.table(self.experience.sums(tenths, TENTHS))
         return table.set_axis(pd.RangeIndex(1, TENTHS + 1, name="tenth"))[
             table["rows"].to_numpy() > 0
         ]

@@ -127,13 +127,23 @@ class System:
         bounds = np.cumsum([0] + [grid.directions.shape[1] for grid in self._grids])
         self._free = [slice(*pair) for pair in itertools.pairwise(bounds)]
 
-        def reduce(table: xk.Floats) -> xk.Floats:
-            reduced = np.empty((bounds[-1], *table.shape[1:]))
-            for grid, span, part in zip(self._grids, spans, self._free, strict=True):
-                reduced[part] = grid.directions.T @ table[span]
-            return reduced
+        parts = list(zip(self._grids, spans, self._free, strict=True))
+        self._cross = np.concatenate(
+            [[], *(g.directions.T @ moments.cross[s] for g, s, _ in parts)]
+        )
+        # Only the upper triangle is filled, since the solver reads no more.
+        half, self._gram = np.zeros((bounds[-1], design.size)), np.zeros((bounds[-1],) * 2)
 
-        self._gram, self._cross = reduce(reduce(moments.gram).T), reduce(moments.cross)
+        def reduce_rows(part: tuple[_Grid, slice, slice]) -> None:
+            grid, span, free = part
+            half[free, span.start :] = grid.directions.T @ moments.gram[span, span.start :]
+
+        def reduce_columns(part: tuple[_Grid, slice, slice]) -> None:
+            grid, span, free = part
+            self._gram[: free.stop, free] = half[: free.stop, span] @ grid.directions
+
+        xk.in_parallel(reduce_rows, parts)
+        xk.in_parallel(reduce_columns, parts)
 
     def solve(self, penalties: Penalties, terms: int) -> list[xk.Term]:
         """Fit the first so many terms: minimise the squared error plus the penalties."""

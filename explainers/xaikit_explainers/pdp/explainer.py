@@ -53,12 +53,12 @@ class PDP:
 
     def explain(self, problem: xk.Problem, rows: pd.DataFrame) -> xk.Explanation:
         """Trace every feature's curve, and read each row's attributions off it."""
-        problem.schema.names(list(self.grid))
         engine = problem.engine
         explained = problem.rows(rows)
         with_curves = np.sort(problem.rng("ice").permutation(len(rows))[: self.ice])
         shown = explained.take(with_curves)
-        grids = {n: problem.grid(n, self.grid.get(n, self.grid_size)) for n in problem.features}
+        grids = problem.grids(self.grid_size)
+        grids |= {name: problem.grid(name, points) for name, points in self.grid.items()}
         points = problem.grid_rows(grids)
         on_grids = sum(map(len, grids.values()))
         uses = on_grids + len(rows) * (1 if self.pairs is None else 3)
@@ -121,7 +121,8 @@ class _Dependence(xk.Averaging):
 
     def effect(self, name: xk.Name, grid: pd.DataFrame, points: xk.Sample) -> pd.DataFrame:
         """Return a feature's table of effects. Its grid is in the first of the `points`."""
-        shares = (grid["weight"] / grid["weight"].sum()).to_numpy()
+        weights = grid["weight"].to_numpy()
+        shares = weights / weights.sum()
         if self.donors is None:
             curve = self.engine.partial_dependence(name, points)[: len(grid)]
             effect, error = curve - shares @ curve, np.zeros(len(grid))
@@ -130,8 +131,8 @@ class _Dependence(xk.Averaging):
             effect, error = _mean_with_error(curves - (curves @ shares)[:, None])
             shortfall = self.engine.base - self.engine.predict(self.donors).mean()
             curve = curves.mean(axis=0) + shortfall
-        table = grid.assign(effect=effect, stderr=error, prediction=curve)
-        return table[["value", "effect", "weight", "stderr", "prediction"]]
+        columns = {"effect": effect, "weight": weights, "stderr": error, "prediction": curve}
+        return pd.DataFrame({"value": grid["value"], **columns})
 
 
 def _mean_with_error(by_donor: xk.Floats) -> tuple[xk.Floats, xk.Floats]:

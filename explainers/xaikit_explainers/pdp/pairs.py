@@ -109,6 +109,4 @@ def nearest_point(feature: xk.Feature, grid: pd.DataFrame, column: pd.Series) ->
     """Return the position of the grid point nearest to each of the background's values."""
     points, values = feature.encode(grid["value"]), feature.encode(column)
     known = points[~np.isnan(points)]
-    return np.where(
-        np.isnan(values), len(known), np.searchsorted((known[1:] + known[:-1]) / 2, values)
-    )
+    return xk.counts_below((known[1:] + known[:-1]) / 2, values, len(known))

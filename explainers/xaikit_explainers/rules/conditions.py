@@ -23,10 +23,9 @@ class Cells:
         """Return each row's cell; one past the last for a level or a gap that none holds."""
         feature = self.feature.covering(column)
         points, values = feature.encode(self.values), feature.encode(column)
+        if feature.levels is None and (count := self.values.count()):
+            return xk.counts_below(points[: count - 1], values, count)
         cells = pd.Index(points).get_indexer(pd.Index(values))
-        if feature.levels is None and self.values.count():
-            above = np.searchsorted(points[: self.values.count() - 1], values)
-            cells = np.where(np.isnan(values), cells, above)
         return np.where(cells < 0, len(points), cells)
 
     def closed(self, allowed: xk.Bools) -> xk.Bools:
@@ -83,7 +82,7 @@ class Space:
     """The cells of every feature."""
 
     def __init__(self, problem: xk.Problem) -> None:
-        self.grids = {name: problem.grid(name, _MOST_POINTS) for name in problem.features}
+        self.grids = problem.grids(_MOST_POINTS)
         self.cells = [
             Cells(problem.schema[name], grid["value"]) for name, grid in self.grids.items()
         ]

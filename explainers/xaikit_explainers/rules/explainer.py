@@ -97,8 +97,9 @@ class Rules:
         own, donors, half = space.place(rows), space.place(near.donors.X), self.samples // 2
         fits = np.array([covers(rule, own) for rule in candidates]).reshape(-1, len(rows))
         records = []
-        for row, target in enumerate(problem.engine.predict(sample)):
-            placed, eta = np.where(near.kept.T, own[:, [row]], donors), near.predict(sample, row)
+        targets = problem.engine.predict(sample)
+        for row, (target, eta) in enumerate(zip(targets, near.predict(sample), strict=True)):
+            placed = np.where(near.kept.T, own[:, [row]], donors)
             on_path = [candidates[at] for at in np.flatnonzero(fits[:, row])]
             squares = (eta[:half] - target) ** 2
             for rule in local_rules(

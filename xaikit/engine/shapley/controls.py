@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy import special
 
 from xaikit.aliases import Floats, Ints
-from xaikit.engine.shapley.games import Games
+from xaikit.engine.shapley.games import Asking, Games
 
 # The slope on a curve is near 1. Trust that as much as so many donors.
 _PRIOR_DONORS = 10
@@ -22,14 +22,14 @@ class Grid(NamedTuple):
     places: Floats  # per donor: a position along the points, or -1 for a level left out
 
 
-def curves_at_row(games: Games, grids: Sequence[Grid]) -> list[Floats]:
+def curves_at_row(games: Games, grids: Sequence[Grid]) -> Asking[list[Floats]]:
     """Return how η falls short of the row's when one feature is moved to each of its points."""
-    eta_of, sources, *_ = games.population
+    sources = games.population.sources
     moved = [
         np.where((sources == feature)[:, None], grid.matrix, games.row[:, None])
         for feature, grid in enumerate(grids)
     ]
-    shortfalls = games.eta - eta_of(np.concatenate(moved, axis=1))
+    shortfalls = games.eta - (yield np.concatenate(moved, axis=1))
     games.spent += len(shortfalls)
     return np.split(shortfalls, np.cumsum([len(grid.shares) for grid in grids[:-1]]))
 

@@ -18,7 +18,7 @@ from xaikit.engine.shapley.controls import (
     mean_adding_up,
     small_sample_factor,
 )
-from xaikit.engine.shapley.games import Games
+from xaikit.engine.shapley.games import Asking, Games
 
 FEWEST_WALKS = 6
 _FIRST_ROUND = 48  # pairs of walks, before a feature may be called idle or the precision reached
@@ -61,24 +61,26 @@ class Estimator:
     rng: np.random.Generator
     grids: Callable[[], Sequence[Grid]]
 
-    def run(self) -> RowEstimate:
+    def run(self) -> Asking[RowEstimate]:
         """Return the best estimate that the budget allows."""
         everyone = np.arange(len(self.games.population.shares))
         if len(everyone) <= self.budget:
             sizes = self.games.differing(everyone).sum(axis=1)
             to_enumerate, to_walk = np.maximum(2.0 ** np.minimum(sizes, 99) - 2, 0), _cost(sizes)
             if to_enumerate.sum() <= self.budget:
-                values = self.games.population.shares @ self.games.exact(everyone)
+                values = self.games.population.shares @ (yield from self.games.exact(everyone))
                 return RowEstimate(values, np.zeros_like(values), False, False)
             if max(_SPARE * to_walk.sum(), to_walk.sum() + 4 * to_walk.max()) <= self.budget:
-                return RowEstimate(*self._over_every_donor(sizes, to_enumerate), True, False)
-        return RowEstimate(*self._over_drawn_donors(), True, True)
+                return RowEstimate(
+                    *(yield from self._over_every_donor(sizes, to_enumerate)), True, False
+                )
+        return RowEstimate(*(yield from self._over_drawn_donors()), True, True)
 
-    def _over_every_donor(self, sizes: Ints, to_enumerate: Floats) -> tuple[Floats, Floats]:
+    def _over_every_donor(self, sizes: Ints, to_enumerate: Floats) -> Asking[tuple[Floats, Floats]]:
         shares, costs = self.games.population.shares, _cost(sizes)
         allowance = costs * (1 + (self.budget / _SPARE - costs.sum()) * shares / (shares @ costs))
         is_exact = to_enumerate <= allowance
-        known = shares[is_exact] @ self.games.exact(np.flatnonzero(is_exact))
+        known = shares[is_exact] @ (yield from self.games.exact(np.flatnonzero(is_exact)))
         (walked,) = np.nonzero(~is_exact)
         weights = shares[walked]
 
@@ -90,11 +92,11 @@ class Estimator:
             values, variance = _stratified_mean(np.searchsorted(walked, donors), credits, weights)
             return known + values, variance
 
-        return self._in_rounds(walked, choose, combine)
+        return (yield from self._in_rounds(walked, choose, combine))
 
-    def _over_drawn_donors(self) -> tuple[Floats, Floats]:
+    def _over_drawn_donors(self) -> Asking[tuple[Floats, Floats]]:
         population, grids = self.games.population, self.grids()
-        curves = curves_at_row(self.games, grids)
+        curves = yield from curves_at_row(self.games, grids)
         total = self.games.eta - population.shares @ population.eta
         cumulative = np.cumsum(population.shares)[:-1]
 
@@ -104,14 +106,14 @@ class Estimator:
         def choose(count: int) -> Ints:
             return np.searchsorted(cumulative, self.rng.random(count))
 
-        return self._in_rounds(np.empty(0, np.intp), choose, combine)
+        return (yield from self._in_rounds(np.empty(0, np.intp), choose, combine))
 
     def _in_rounds(
         self,
         required: Ints,
         choose: Callable[[int], Ints],
         combine: Callable[[Ints, Floats], tuple[Floats, Floats]],
-    ) -> tuple[Floats, Floats]:
+    ) -> Asking[tuple[Floats, Floats]]:
         """Walk from the required donors, then from chosen ones, until a limit is reached."""
         games, features = self.games, self.games.population.features
         donors, credits = np.empty(0, np.intp), np.empty((0, features))
@@ -125,7 +127,8 @@ class Estimator:
             batch = np.sort(np.concatenate([required, chosen]))
             if len(batch):
                 donors = np.concatenate([donors, batch])
-                credits = np.concatenate([credits, games.walk(batch, self.rng, idle)])
+                walked = yield from games.walk(batch, self.rng, idle)
+                credits = np.concatenate([credits, walked])
             values, variance = combine(donors, credits)
             variance = _allow_for_rare(variance, credits)
             is_spent = len(chosen) < wanted

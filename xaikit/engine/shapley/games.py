@@ -4,8 +4,8 @@ A walk changes the features in which the two differ, one at a time, and credits 
 in η. Together with the walk in reverse order it is exact for interactions of up to two features.
 """
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Generator
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,11 +15,14 @@ from xaikit.compiled import kernel
 from xaikit.engine.shapley.tables import shapley_of_tables
 from xaikit.threads import VALUES_PER_BATCH, blocks
 
+Found = TypeVar("Found")
+# Work that yields the rows it needs and is sent their η, so that several can share a call.
+Asking: TypeAlias = Generator[NDArray[Any], Floats, Found]
+
 
 class Population(NamedTuple):
-    """The model and the distinct background, as the route holds them."""
+    """The distinct background, as the route holds it."""
 
-    eta_of: Callable[[NDArray[Any]], Floats]
     sources: Ints  # the feature behind each column
     matrix: NDArray[Any]  # (columns, donors)
     eta: Floats
@@ -44,7 +47,7 @@ class Games:
             differs[feature] |= flags
         return differs.T
 
-    def exact(self, donors: Ints) -> Floats:
+    def exact(self, donors: Ints) -> Asking[Floats]:
         """Return each game's Shapley values, from every mixture of the features that differ."""
         differs = self.differing(donors)
         values, sizes = np.zeros(differs.shape), differs.sum(axis=1)
@@ -54,13 +57,16 @@ class Games:
             bits = np.zeros((len(games), differs.shape[1]), np.int64)
             np.put_along_axis(bits, features, 1 << np.arange(size), axis=1)
             game, subset = np.indices((len(games), 2**size - 2)).reshape(2, -1)
-            inner = self._mix(donors[games][game], lambda at: bits[game[at]] & subset[at, None] + 1)  # noqa: B023
+            inner = yield from self._mix(
+                donors[games][game],
+                lambda at: bits[game[at]] & subset[at, None] + 1,  # noqa: B023
+            )
             ends = self.population.eta[donors[games]], np.full(len(games), self.eta)
             eta = np.column_stack([ends[0], inner.reshape(len(games), -1), ends[1]])
             values[games[:, None], features] = shapley_of_tables(eta)
         return values
 
-    def walk(self, donors: Ints, rng: np.random.Generator, idle: Bools) -> Floats:
+    def walk(self, donors: Ints, rng: np.random.Generator, idle: Bools) -> Asking[Floats]:
         """Return each feature's mean credit on a pair of walks from each donor.
 
         The `idle` features are changed all in one step. Wherever that step moves η after all, the
@@ -71,14 +77,15 @@ class Games:
         _spread_apart(keys, donors)
         lumped = differs & idle
         first_idle = keys[np.arange(len(keys)), lumped.argmax(axis=1), None]
-        forward, backward = self._credits(donors, np.where(lumped, first_idle, keys))
+        forward, backward = yield from self._credits(donors, np.where(lumped, first_idle, keys))
         moved = (np.maximum(np.abs(forward), np.abs(backward)) > self._rounding) & lumped
         credits = np.where(lumped, 0.0, (forward + backward) / 2)
         if (again := moved.any(axis=1)).any():
-            credits[again] = np.mean(self._credits(donors[again], keys[again]), axis=0)
+            singly = yield from self._credits(donors[again], keys[again])
+            credits[again] = np.mean(singly, axis=0)
         return np.where(np.abs(credits) > self._rounding, credits, 0.0)
 
-    def _credits(self, donors: Ints, keys: Floats) -> tuple[Floats, Floats]:
+    def _credits(self, donors: Ints, keys: Floats) -> Asking[tuple[Floats, Floats]]:
         """Walk in the order of the keys, and in reverse. Features with equal keys move together."""
         order = np.argsort(keys, axis=1)
         ordered = np.take_along_axis(keys, order, axis=1)
@@ -91,7 +98,9 @@ class Games:
         walk, stop = np.nonzero(np.arange(1, keys.shape[1]) < steps[:, None])
         both, taken = np.tile(walk, 2), np.tile(stop, 2)[:, None]
         is_reverse = np.repeat([False, True], len(walk))[:, None]
-        inner = self._mix(donors[both], lambda at: (step[both[at]] <= taken[at]) ^ is_reverse[at])
+        inner = yield from self._mix(
+            donors[both], lambda at: (step[both[at]] <= taken[at]) ^ is_reverse[at]
+        )
 
         ends = self.population.eta[donors], np.full(len(donors), self.eta)
         credits = []
@@ -104,13 +113,13 @@ class Games:
             credits.append(np.where(np.isfinite(keys), changes, 0.0))
         return credits[0], credits[1]
 
-    def _mix(self, donors: Ints, from_row: Callable[[slice], Any]) -> Floats:
+    def _mix(self, donors: Ints, from_row: Callable[[slice], Any]) -> Asking[Floats]:
         """Return η for donors that take some features from the row, flagged a batch at a time."""
-        eta_of, sources, matrix, *_ = self.population
+        sources, matrix, *_ = self.population
         eta = np.empty(len(donors))
         for batch in blocks(len(donors), VALUES_PER_BATCH // max(len(sources), 1)):
             taken = np.asarray(from_row(batch), np.bool_).T[sources]
-            eta[batch] = eta_of(np.where(taken, self.row[:, None], matrix[:, donors[batch]]))
+            eta[batch] = yield np.where(taken, self.row[:, None], matrix.take(donors[batch], 1))
         self.spent += len(donors)
         return eta
 

@@ -1,5 +1,6 @@
 """Shapley values for many rows of a black box, each estimated on its own."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -12,21 +13,31 @@ from xaikit.data.features import Feature, Schema
 from xaikit.data.grids import feature_grid
 from xaikit.data.ranks import largest
 from xaikit.data.sample import Sample
+from xaikit.engine.distinct import distinct_rows
 from xaikit.engine.routes import Route
+from xaikit.engine.scale import Scale
 from xaikit.engine.shapley.controls import Grid
-from xaikit.engine.shapley.estimate import FEWEST_WALKS, Estimator, ShapleyValues
-from xaikit.engine.shapley.games import Games, Population
+from xaikit.engine.shapley.estimate import FEWEST_WALKS, Estimator, RowEstimate, ShapleyValues
+from xaikit.engine.shapley.games import Asking, Games, Population
 from xaikit.errors import InputError
 from xaikit.progress import track
+from xaikit.threads import VALUES_PER_BATCH, blocks
 
 _MOST_POINTS = 40
+_ROWS_TOGETHER = 2**18  # model rows, for the explained rows that share their calls
 
 
 class Sampler:
     """Holds what the rows' estimates share: the distinct background rows, and the budget."""
 
     def __init__(
-        self, population: Population, route: Route, schema: Schema, donors: Sample, budget: int
+        self,
+        population: Population,
+        route: Route,
+        scale: Scale,
+        schema: Schema,
+        donors: Sample,
+        budget: int,
     ) -> None:
         features = len(schema)
         least = min(2 * (FEWEST_WALKS + 2) * features, len(donors) * (2**features - 2))
@@ -36,23 +47,29 @@ class Sampler:
                 f"not {budget:,}."
             )
         self._population, self._budget = population, budget
-        self._route, self._schema, self._donors = route, schema, donors
+        self._route, self._scale, self._schema, self._donors = route, scale, schema, donors
 
     def run(
         self, rows: pd.DataFrame, matrix: NDArray[Any], eta: Floats, precision: float, seed: int
     ) -> ShapleyValues:
         """Estimate the values of rows, given as a frame and as the route's matrix, with their η."""
         # A row's chance depends on its own values alone, not on its neighbours or its position.
-        identities = pd.util.hash_pandas_object(rows, index=False).tolist()
-        estimates = {}
-        for position in track(range(len(eta))):
-            if (identity := identities[position]) not in estimates:
-                games = Games(self._population, matrix[:, position], eta[position])
-                rng = np.random.default_rng([seed, identity])
-                estimator = Estimator(games, self._budget, precision, rng, lambda: self._grids)
-                estimates[identity] = estimator.run()
-        by_row = (estimates[identity] for identity in identities)
-        return ShapleyValues(*map(np.array, zip(*by_row, strict=True)))
+        identities = pd.util.hash_pandas_object(rows, index=False).to_numpy()
+        first, rank = distinct_rows(identities[None])
+
+        def estimate(position: int) -> Asking[RowEstimate]:
+            games = Games(self._population, matrix[:, position], eta[position])
+            rng = np.random.default_rng([seed, int(identities[position])])
+            return Estimator(games, self._budget, precision, rng, lambda: self._grids).run()
+
+        together = min(_ROWS_TOGETHER, VALUES_PER_BATCH // max(len(matrix), 1)) // self._budget
+        estimates = []
+        for batch in track(blocks(len(first), together)):
+            estimates += _side_by_side([estimate(at) for at in first[batch]], self._eta_of)
+        return ShapleyValues(*(np.array(part)[rank] for part in zip(*estimates, strict=True)))
+
+    def _eta_of(self, mixture: NDArray[Any]) -> Floats:
+        return self._scale.eta(self._route.raw(mixture))
 
     @cached_property
     def _grids(self) -> list[Grid]:
@@ -62,6 +79,26 @@ class Sampler:
         padded = np.array([np.resize(points, longest) for points, _, _ in tables])
         matrix = self._route.encode(self._schema.decode(padded))
         return [Grid(matrix[:, : len(shares)], shares, places) for _, shares, places in tables]
+
+
+def _side_by_side(
+    estimates: list[Asking[RowEstimate]], eta_of: Callable[[NDArray[Any]], Floats]
+) -> list[RowEstimate]:
+    """Run some estimates in step, so that one call of the model answers them all."""
+    found: dict[int, RowEstimate] = {}
+    answers: dict[int, Any] = dict.fromkeys(range(len(estimates)))
+    while True:
+        asked = {}
+        for at, answer in answers.items():
+            try:
+                asked[at] = estimates[at].send(answer)
+            except StopIteration as finished:
+                found[at] = finished.value
+        if not asked:
+            return [found[at] for at in range(len(estimates))]
+        ends = np.cumsum([mixture.shape[1] for mixture in asked.values()])
+        eta = eta_of(np.concatenate(list(asked.values()), axis=1))
+        answers = dict(zip(asked, np.split(eta, ends[:-1]), strict=True))
 
 
 def _points(feature: Feature, donors: Sample, size: int) -> tuple[Floats, Floats, Floats]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from xaikit.aliases import Floats, Ints, Name
+from xaikit.aliases import Bools, Floats, Ints, Name
 from xaikit.data.features import Schema
 from xaikit.data.frames import select
 from xaikit.engine.calling import refuse_missing
@@ -70,6 +70,14 @@ class TermRoute(Route):
             scores[pair.score] += pair.term.at(self.bases(pair, matrix))
         self.rows_predicted += matrix.shape[1]
         return scores.T
+
+    def substituted(self, matrix: Floats, raw: Floats, replaced: Bools, donated: Floats) -> Floats:
+        """Add the changes in the main effects, unless the columns are in a pair as well."""
+        if replaced[len(self.intercepts) * len(self._schema) :].any():
+            return super().substituted(matrix, raw, replaced, donated)
+        self.rows_predicted += len(donated) * len(raw)
+        changes = (donated - matrix[replaced]).reshape(len(donated), raw.shape[1], -1, len(raw))
+        return np.asarray(raw + changes.sum(axis=2).swapaxes(1, 2))
 
     def main_effects(self, matrix: Floats) -> Floats:
         """Return the part of a matrix that holds main effects, as (scores, features, rows)."""

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import pandas as pd
 
-from xaikit.aliases import Floats, Ints, Name
+from xaikit.aliases import Bools, Floats, Ints, Name
 from xaikit.data.features import Schema
 from xaikit.data.frames import select
 from xaikit.engine.calling import refuse_missing
@@ -17,6 +17,7 @@ from xaikit.engine.trees.model import TreeModel
 from xaikit.engine.trees.sweep import add_along_paths
 from xaikit.threads import blocks
 
+_FEW_TREES = 0.2  # of all: walking so many costs about as much as masking them all
 _MOST_COLUMNS_COMPARED = 100  # beyond which finding repeated rows costs more than it saves
 
 
@@ -61,21 +62,37 @@ class TreeRoute(Route):
         self.rows_predicted += len(scores)
         return scores
 
+    def substituted(self, matrix: Ints, raw: Floats, replaced: Bools, donated: Ints) -> Floats:
+        """Follow just the trees that test the columns, if those are few."""
+        forest = self.forest
+        trees = np.flatnonzero(forest.per_tree(np.append(replaced, False)[forest.nodes.column]))
+        if len(trees) > _FEW_TREES * forest.tree_count:
+            return super().substituted(matrix, raw, replaced, donated)
+        self.rows_predicted += len(donated) * len(raw)
+        found, bins = np.repeat(raw[None], len(donated), axis=0), matrix.copy()
+        for score in self.needed if len(trees) else ():
+            value, sums = np.ascontiguousarray(forest.value[:, score]), []
+            for values in (matrix[replaced], *donated):
+                bins[replaced] = values
+                sums.append(self._walk(trees, value, bins))
+            found[:, :, score] += np.array(sums[1:]) - sums[0]
+        return found
+
+    def _walk(self, trees: Ints, value: Floats, bins: Ints) -> Floats:
+        every_feature = np.ones(len(self._schema), np.bool_)
+        return np.asarray(add_along_paths(self.forest.nodes, trees, every_feature, value, bins)[0])
+
     def _predictor(self, score: int) -> Callable[[Ints], Floats]:
         forest = self.forest
         value = np.ascontiguousarray(forest.value[:, score])
         trees = np.flatnonzero(forest.per_tree(value != 0))
         if LeafMasks.pay_off(forest, trees):
             return LeafMasks(forest, trees, value)
-        every_feature = np.ones(len(self._schema), np.bool_)
 
         def walk(bins: Ints) -> Floats:
             if len(bins) > _MOST_COLUMNS_COMPARED:
-                return np.asarray(
-                    add_along_paths(forest.nodes, trees, every_feature, value, bins)[0]
-                )
+                return self._walk(trees, value, bins)
             first, rank = distinct_rows(bins)
-            distinct = bins.take(first, axis=1)
-            return add_along_paths(forest.nodes, trees, every_feature, value, distinct).take(rank)
+            return self._walk(trees, value, bins.take(first, axis=1)).take(rank)
 
         return walk
