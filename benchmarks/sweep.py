@@ -74,6 +74,8 @@ CASES = {
     "glm": (_glm, 200_000, 10, 2000),
     "forest": (_forest, 20_000, 20),
     "network": (network, 50_000, 20),
+    "most-features": (boosted, 5000, 1000),
+    "most-levels": (_glm, 500_000, 10, 50_000),
 }
 
 

@@ -8,7 +8,7 @@ import numba
 import numba.extending
 import numpy as np
 
-from xaikit.aliases import Floats
+from xaikit.aliases import Floats, Ints
 
 Kernel = TypeVar("Kernel", bound=Callable[..., Any])
 
@@ -23,16 +23,22 @@ def kernel(function: Kernel) -> Kernel:
 
 
 @kernel
-def count_below(edges: Floats, value: float) -> int:
-    """Count the sorted edges that are less than a value, by bisection without branches."""
-    if len(edges) == 0:
-        return 0
-    start, width = 0, len(edges)
-    while width > 1:
-        half = width >> 1
-        start += half * (edges[np.uint64(start + half - 1)] < value)
-        width -= half
-    return int(start + (edges[np.uint64(start)] < value))
+def count_below(edges: Floats, values: Floats, counts: Ints) -> None:
+    """Count the sorted edges that are less than each value.
+
+    Many values are bisected in step: one at a time, each would wait on its branches.
+    """
+    for first in range(0, len(values), 512):
+        some, found = values[first : first + 512], counts[first : first + 512]
+        for row in range(len(some)):
+            found[row] = 0
+        width = len(edges) + 1
+        while width > 1:
+            half = np.uint32(width >> 1)
+            probed = edges[half - 1 :]
+            for row in range(len(some)):
+                found[row] += half * np.uint32(probed[found[row]] < some[row])
+            width -= int(half)
 
 
 @numba.extending.intrinsic  # type: ignore[untyped-decorator]

@@ -53,7 +53,7 @@ class ALE:
             most = max(max_rows // len(grid), 30) if problem.engine.route == "blackbox" else None
             effect, stderr, is_sampled = _accumulate(problem, name, mass, moves, most)
             columns = {"value": grid["value"], "effect": effect, "weight": mass, "stderr": stderr}
-            tables[name] = pd.DataFrame(columns)
+            tables[name] = pd.DataFrame(columns, grid.index, copy=False)
             own = feature.covering(rows[name]).encode(rows[name])
             values[name] = _read_off(feature, points, effect, own)
             is_within = (own >= points[0]) & (own <= np.nanmax(points, initial=-np.inf))

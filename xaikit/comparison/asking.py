@@ -22,6 +22,7 @@ from xaikit.results.evidence import CONSTANT, RANDOM, REFERENCE, Coalitions, Evi
 from xaikit.results.explanation import Explanation
 from xaikit.results.parts import Attributions
 from xaikit.surrogate.additive import AdditiveSurrogate
+from xaikit.threads import VALUES_PER_BATCH, blocks
 
 _KERNEL_DRAWS, _MOST_IN_PAIRS = 32, 10
 _MOST_TABLED = 8  # features, for which v(S) is simply taken for every S
@@ -166,8 +167,10 @@ class _Asker:
 
 def _shapley_of(surrogate: AdditiveSurrogate, problem: Problem, rows: Sample) -> pd.DataFrame:
     route = TermRoute(TermModel.of(surrogate, problem.features), problem.schema, problem.features)
-    background = problem.background
-    sums = TermSums(route, np.ones(1), lambda: (route.encode(background.X), background.weights))
+    X, weights = problem.background.X, problem.background.weights
+    batches = blocks(len(X), VALUES_PER_BATCH // len(route.sources))
+    parts = ((route.encode(X.iloc[batch]), weights[batch]) for batch in batches)
+    sums = TermSums(route, np.ones(1), lambda: parts)
     return pd.DataFrame(sums.shapley(route.encode(rows.X)), rows.X.index, rows.X.columns)
 
 

@@ -1,55 +1,101 @@
 """The points at which a feature's effect is shown, and the weight behind each."""
 
+from collections.abc import Mapping, Sequence
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
-from xaikit.aliases import Floats
+from xaikit.aliases import Floats, Name
 from xaikit.compiled import kernel
-from xaikit.data.features import Feature
+from xaikit.data.features import Feature, Schema
+from xaikit.data.sample import Sample
 from xaikit.errors import InputError
+from xaikit.threads import VALUES_PER_BATCH, in_parallel
 
 GRID_SIZE = 100
+_ROWS_WORTH_THREADS = 100_000
 
 
-def feature_grid(
-    feature: Feature, column: pd.Series, weights: Floats, points: int | pd.Series
-) -> pd.DataFrame:
-    """Return a table of ``value`` and ``weight`` at the given points, or at so many chosen ones.
+class Grids:
+    """The grids of a background's features, each made once."""
 
-    A chosen point is a value that occurs, so it is valid in the column's dtype, and missing is a
-    last point of its own. A number between two points shares its weight between them linearly, so
-    a grid that spans the feature keeps its total weight and its mean.
-    """
-    encoded = feature.encode(column)
-    missing = np.isnan(encoded)
-    values, mass = _distinct(encoded, weights)
-    if isinstance(points, pd.Series):
-        feature = feature.covering(points)
-        given = feature.encode(points)
-        kept, has_missing = np.unique(given[~np.isnan(given)]), np.isnan(given).any()
-    else:
-        has_missing = missing.any()
-        finite = slice(np.searchsorted(values, -np.inf, "right"), np.searchsorted(values, np.inf))
-        is_labelled = feature.levels is not None
-        kept = values if is_labelled else _spread(values[finite], mass[finite], points)
-    if feature.levels is None and len(kept):
-        mass = _share_out(values, mass, kept)
-    else:
-        mass = np.asarray(pd.Series(mass, values).reindex(kept, fill_value=0.0), np.float64)
-    if has_missing:
-        kept, mass = np.append(kept, np.nan), np.append(mass, weights[missing].sum())
-    if not mass.any():
-        raise InputError(f"No value in the grid of {feature.name!r} occurs in the background.")
-    return pd.DataFrame({"value": feature.decode(kept), "weight": mass}, copy=False)
+    def __init__(self, schema: Schema, background: Sample) -> None:
+        self._schema, self._background = schema, background
+        self._made: dict[tuple[Name, int], pd.DataFrame] = {}
+        self._kept: dict[Name, Distribution] = {}
+
+    def of(self, name: Name, points: int | Sequence[Any]) -> pd.DataFrame:
+        """Return one feature's grid: see `Distribution.grid`."""
+        if not isinstance(points, int | np.integer):
+            return self._distribution(name).grid(pd.Series(points, name=name))
+        if (name, points) not in self._made:
+            self._made[name, points] = self._distribution(name).grid(points)
+        return self._made[name, points].copy(deep=False)
+
+    def every(self, points: int) -> dict[Name, pd.DataFrame]:
+        """Return each feature's grid."""
+        each: Any = in_parallel if len(self._background) > _ROWS_WORTH_THREADS else map
+        grids = each(lambda name: self.of(name, points), self._schema)
+        return dict(zip(self._schema, grids, strict=True))
+
+    def as_rows(self, grids: Mapping[Name, pd.DataFrame]) -> Sample:
+        """Return rows in which every feature runs through its grid, and then starts again."""
+        values = {name: grid["value"] for name, grid in grids.items()}
+        schema, longest = self._schema.covering(values), max(map(len, values.values()))
+        matrix = np.array([np.resize(f.encode(values[n]), longest) for n, f in schema.items()])
+        return Sample(schema.decode(matrix), np.ones(longest))
+
+    def _distribution(self, name: Name) -> "Distribution":
+        found = self._kept.get(name) or Distribution(self._schema[name], self._background)
+        if len(found.values) * len(self._schema) <= VALUES_PER_BATCH:
+            self._kept[name] = found
+        return found
+
+
+class Distribution:
+    """A feature's distinct `values` among some rows, encoded and in order, with their weights."""
+
+    def __init__(self, feature: Feature, rows: Sample) -> None:
+        encoded = feature.encode(rows.X[feature.name])
+        self._feature, self._of_missing = feature, rows.weights[np.isnan(encoded)].sum()
+        self.values, self._mass = _distinct(encoded, rows.weights)
+
+    def grid(self, points: int | pd.Series) -> pd.DataFrame:
+        """Return a table of ``value`` and ``weight`` at the given points, or so many chosen ones.
+
+        A chosen point is a value that occurs, so it is valid in the column's dtype, and missing is
+        a last point of its own. A number between two points shares its weight between them
+        linearly, so a grid that spans the feature keeps its total weight and its mean.
+        """
+        feature, values, mass = self._feature, self.values, self._mass
+        if isinstance(points, pd.Series):
+            feature = feature.covering(points)
+            given = feature.encode(points)
+            kept, has_missing = np.unique(given[~np.isnan(given)]), np.isnan(given).any()
+        else:
+            has_missing, is_labelled = self._of_missing > 0, feature.levels is not None
+            finite = slice(values.searchsorted(-np.inf, "right"), values.searchsorted(np.inf))
+            kept = values if is_labelled else _spread(values[finite], mass[finite], points)
+        if feature.levels is None and len(kept):
+            mass = _share_out(values, mass, kept)
+        else:
+            mass = np.array(pd.Series(mass, values).reindex(kept, fill_value=0.0), np.float64)
+        if has_missing:
+            kept, mass = np.append(kept, np.nan), np.append(mass, self._of_missing)
+        if not mass.any():
+            raise InputError(f"No value in the grid of {feature.name!r} occurs in the background.")
+        value = feature.decode(kept)
+        return pd.DataFrame({"value": value, "weight": mass}, value.index, copy=False)
 
 
 def _distinct(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
     """Return the distinct values but NaN, in order, with their weights, by the quickest way."""
-    if weights.min() == weights.max():
-        return _sum_runs(np.sort(values), weights.copy())
-    if len(np.unique(values[:2000])) < 1500:  # hashing beats sorting only if values repeat
+    if len(pd.unique(values[:2000])) < 1500 < len(values):  # hashing beats sorting if values repeat
         codes, values = pd.factorize(values, use_na_sentinel=False)
         weights = np.bincount(codes, weights).astype(np.float64)
+    elif weights.min() == weights.max():
+        return _sum_runs(np.sort(values), weights.copy())
     order = np.argsort(np.where(np.isnan(values), np.inf, values))  # NaN would slow the sort
     return _sum_runs(values[order], weights[order])
 
@@ -64,7 +110,7 @@ def _sum_runs(ordered: Floats, weights: Floats) -> tuple[Floats, Floats]:
         elif not np.isnan(ordered[row]):
             ordered[count], weights[count] = ordered[row], weights[row]
             count += 1
-    return ordered[:count], weights[:count]
+    return ordered[:count].copy(), weights[:count].copy()
 
 
 def _spread(points: Floats, mass: Floats, size: int) -> Floats:

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from xaikit.aliases import Floats, Ints
-from xaikit.compiled import count_below, kernel
+from xaikit.compiled import count_below
 
 
 def largest(sizes: ArrayLike, count: int | None = None) -> Ints:
@@ -25,14 +25,8 @@ def amount_below(ranks: Ints, amounts: Floats) -> Floats:
 
 def counts_below(edges: Floats, values: Floats, if_missing: int) -> Ints:
     """Count the sorted edges below each value, several times as fast as `numpy.searchsorted`."""
-    counts = np.empty(len(values), np.intp)
+    counts = np.empty(len(values), np.uint32)
     # Writable arrays of floats, so that the kernel is compiled only once.
     edges, values = (np.require(array, np.float64, ["C", "W"]) for array in (edges, values))
-    _count(edges, values, int(if_missing), counts)
-    return counts
-
-
-@kernel
-def _count(edges: Floats, values: Floats, if_missing: int, counts: Ints) -> None:
-    for row in range(len(values)):
-        counts[row] = if_missing if np.isnan(values[row]) else count_below(edges, values[row])
+    count_below(edges, values, counts)
+    return np.where(np.isnan(values), np.intp(if_missing), counts)

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from xaikit.aliases import Floats, Ints
+from xaikit.data.frames import select
 from xaikit.data.ranks import counts_below
 
 
@@ -104,7 +105,7 @@ class Sample:
     @cached_property
     def digest(self) -> str:
         """A short hash of the features and weights, to tell whether two results share rows."""
-        rows = pd.util.hash_pandas_object(self.X[sorted(self.X, key=repr)], index=False)
+        rows = pd.util.hash_pandas_object(select(self.X, sorted(self.X, key=repr)), index=False)
         return digest_of(rows.to_numpy(), self.weights)
 
 

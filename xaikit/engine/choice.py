@@ -84,10 +84,9 @@ def _verify_terms(
 
 def _trial_rows(schema: Schema, X: pd.DataFrame) -> Floats:
     """Encode some evenly spaced rows, and those with an extreme, a missing value or a new level."""
-    matrix = schema.encode(X)
     chosen: list[Ints] = [np.linspace(0, len(X) - 1, _ROWS_CHECKED).astype(np.intp)]
-    for feature, values in zip(schema.values(), matrix, strict=True):
-        chosen.append(extreme_rows(values))
+    for name, feature in schema.items():
+        chosen.append(extreme_rows(values := feature.encode(X[name])))
         if feature.levels is not None:
             chosen.append(np.flatnonzero(~pd.Index(values).duplicated())[-_LEVELS_CHECKED:])
-    return matrix[:, np.unique(np.concatenate(chosen))]
+    return schema.encode(X.take(np.unique(np.concatenate(chosen))))

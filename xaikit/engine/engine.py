@@ -85,7 +85,7 @@ class Engine:
             self._sums = LeafSums(route.forest, value, len(schema), weighted_background)
         elif isinstance(route, TermRoute) and scale.is_models_own:
             self.terms = Terms(route, scale.mix, self._rows.matrix, list(schema))
-            self._sums = TermSums(route, scale.mix, weighted_background)
+            self._sums = TermSums(route, scale.mix, lambda: [weighted_background()])
 
     def with_seed(self, seed: int) -> "Engine":
         """Return an engine that shares this one's work, but not its chance."""

@@ -103,16 +103,17 @@ class BlackBoxRoute(Route):
     def raw(self, matrix: Floats) -> Floats:
         """Return the model's raw scores."""
         first, rank = distinct_rows(matrix)
+        is_distinct = len(first) == len(rank)
         is_slow = self.seconds_per_row * len(first) > _SECONDS_WORTH_SENDING
         helpers = worker_count() if is_slow and self.owner is not None else 0
         share = -(-len(first) // helpers) if helpers else _ROWS_PER_CALL
         size = min(rows_per_batch(self._schema), share)
         batches, scores, started = blocks(len(first), size), list[Floats](), time.perf_counter()
         for wave in blocks(len(batches), helpers):
-            frames = [
-                select(self._schema.decode(matrix.take(first[b], 1)), self._inputs)
-                for b in batches[wave]
-            ]
+            parts = (
+                matrix[:, b] if is_distinct else matrix.take(first[b], 1) for b in batches[wave]
+            )
+            frames = [select(self._schema.decode(part), self._inputs) for part in parts]
             scores += distribute(_call, frames, self.owner) if helpers else map(self.call, frames)
         if not helpers and len(first) > self.rows_timed:
             self.rows_timed = len(first)

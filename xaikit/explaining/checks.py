@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from xaikit.aliases import Floats, Name
+from xaikit.data.frames import select
 from xaikit.data.sample import Sample
 from xaikit.errors import XaikitError, listing
 from xaikit.results.explanation import Explanation
@@ -53,14 +54,15 @@ def check_attributions(
             raise ExplainerError(f"{what} must be indexed like rows; pass index=rows.index.")
         if len(frame.columns) != len(features) or set(frame.columns) != set(features):
             raise ExplainerError(f"{what} must have one column for each of {listing(features)}.")
-        return frame[features].astype(np.float64)
+        frame = select(frame, features)
+        return frame if set(frame.dtypes) == {np.dtype(np.float64)} else frame.astype(np.float64)
 
     values = ordered(attributions.values, "attributions.values")
     _require_finite(values, "attributions.values")
     _require_finite(attributions.base, "attributions.base")
     if np.abs(values.to_numpy()).max() <= _ROUNDING * abs(attributions.base):
         # Rounding error must not be ranked and compared as if it meant something.
-        values *= 0
+        values = 0 * values
         if attributions.stderr is not None:
             attributions = replace(attributions, stderr=0 * attributions.stderr)
     additive = attributions.additive

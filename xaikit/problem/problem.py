@@ -12,7 +12,7 @@ import pandas as pd
 
 from xaikit.aliases import Name
 from xaikit.data.frames import as_frame
-from xaikit.data.grids import GRID_SIZE, feature_grid
+from xaikit.data.grids import GRID_SIZE, Grids
 from xaikit.data.roles import Role
 from xaikit.data.sample import Sample
 from xaikit.engine.adapters import adapter_for
@@ -35,10 +35,9 @@ from xaikit.problem.reading import (
     survey_partitioned,
 )
 from xaikit.problem.streams import split_fifth, standing_for, total_over
-from xaikit.threads import in_parallel
 
 DEFAULT_ROWS = 1000
-_ROWS_WORTH_THREADS = 100_000
+
 Key = TypeVar("Key")
 Total = TypeVar("Total")
 
@@ -197,7 +196,7 @@ class Problem:
             for role in roles
             if role.given
         }
-        self._grids: dict[tuple[Name, int], pd.DataFrame] = {}
+        self._grids = Grids(self.schema, self.background)
         self._explained: Sample | None = None
         self.allowance: int | None = None
         self.challenger: Problem | None = None
@@ -256,32 +255,18 @@ class Problem:
             The columns ``value`` and ``weight``. Missing, if it occurs, is the last point.
         """
         (name,) = self.schema.names([feature])
-        if not isinstance(points, int | np.integer):
-            return self._grid(name, pd.Series(points, name=name))
-        if (name, points) not in self._grids:
-            self._grids[name, points] = self._grid(name, points)
-        return self._grids[name, points].copy(deep=False)
+        return self._grids.of(name, points)
 
     def grids(self, points: int = GRID_SIZE) -> dict[Name, pd.DataFrame]:
         """Return every feature's `grid`."""
-        each: Any = in_parallel if len(self.background) > _ROWS_WORTH_THREADS else map
-        return dict(
-            zip(self.features, each(partial(self.grid, points=points), self.features), strict=True)
-        )
-
-    def _grid(self, name: Name, points: int | pd.Series) -> pd.DataFrame:
-        background = self.background
-        return feature_grid(self.schema[name], background.X[name], background.weights, points)
+        return self._grids.every(points)
 
     def grid_rows(self, grids: Mapping[Name, pd.DataFrame]) -> Sample:
         """Return rows in which every feature runs through its grid, and then starts again.
 
         The engine takes them as any feature's grid, and encodes them once for all.
         """
-        longest, values = max(map(len, grids.values())), {n: grids[n]["value"] for n in self.schema}
-        schema = self.schema.covering(values)
-        matrix = np.array([np.resize(f.encode(values[n]), longest) for n, f in schema.items()])
-        return Sample(schema.decode(matrix), np.ones(longest))
+        return self._grids.as_rows(grids)
 
     def explaining(self, rows: Sample) -> "Problem":
         """Return this problem, with `rows` giving these for their features: weights and all."""

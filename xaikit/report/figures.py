@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import matplotlib
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 # Text stays text, for the browser to set in any script; fixed ids make one study give one page.
 _SETTINGS: dict[Any, Any] = {"svg.fonttype": "none", "svg.hashsalt": "xaikit", "font.size": 9.5}
@@ -37,8 +38,10 @@ def draw(chart: Chart) -> Picture:
     buffer = io.BytesIO()
     with matplotlib.rc_context(defaults | _SETTINGS), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
-        figure = Figure(figsize=chart.size, layout="constrained")
+        figure = Figure(figsize=chart.size)
         chart.draw(ax=figure.add_subplot(projection=chart.projection))
+        # Left to savefig, the layout would cost a whole extra drawing.
+        ConstrainedLayoutEngine().execute(figure)
         figure.savefig(buffer, format="svg", dpi=200, metadata={"Date": None, "Creator": None})
     encoded = base64.b64encode(buffer.getvalue()).decode()
     return Picture(f"data:image/svg+xml;base64,{encoded}", chart.description)

@@ -238,13 +238,13 @@ class Categories(Axis):
 
 @kernel
 def _hats(knots: Floats, values: Floats, has_missing: bool, first: Ints, weights: Floats) -> None:
-    inner = knots[1:-1]
+    count_below(knots[1:-1], values, first)
     for row in range(len(values)):
         if np.isnan(values[row]):
             first[row] = len(knots) - 1 if has_missing else 0
             weights[0, row], weights[1, row] = 0.0, 1.0 if has_missing else 0.0
             continue
-        below = count_below(inner, values[row])
+        below = first[row]
         upper = (values[row] - knots[below]) / (knots[below + 1] - knots[below])
         upper = min(max(upper, 0.0), 1.0)
-        first[row], weights[0, row], weights[1, row] = below, 1.0 - upper, upper
+        weights[0, row], weights[1, row] = 1.0 - upper, upper

@@ -63,9 +63,9 @@ class LightGBMAdapter:
             X.columns[position]: list(labels[position]) if position in labels else None
             for position in {*text.categorical_columns, *labels}
         }
-        rounds = len(text.blocks) // text.score_count
+
         return xk.AdaptedModel(
-            description=f"LightGBM ({objective.name}, {xk.counted(rounds, 'round')})",
+            description=f"LightGBM ({objective.name}, {xk.counted(text.rounds, 'round')})",
             raw=lambda rows: raw_of_matrix(encode(rows) if hasattr(rows, "columns") else rows),
             link=objective.link,
             # A custom objective's scores are not probabilities, but they rank.

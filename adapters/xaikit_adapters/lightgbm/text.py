@@ -1,5 +1,6 @@
 """Reading LightGBM's text format, which is many times faster to get and parse than its JSON."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,8 +15,12 @@ _CATEGORICAL, _DEFAULT_LEFT = 1, 2
 _MISSING_IS_NOTHING, _MISSING_IS_ZERO = 0, 1
 
 
-def _fields(block: str) -> dict[str, str]:
-    return dict(line.partition("=")[::2] for line in block.splitlines())
+def _parsed(lines: list[str], dtype: type) -> NDArray[Any]:
+    """Return the numbers in some lines. Arrow reads them five times as fast as NumPy."""
+    import pyarrow.compute
+
+    words = pyarrow.compute.split_pattern(pyarrow.array(filter(None, lines), "string"), " ")
+    return np.asarray(words.flatten().cast(pyarrow.from_numpy_dtype(dtype)))
 
 
 @dataclass(frozen=True)
@@ -23,17 +28,20 @@ class ModelText:
     """A booster's header and the text of the trees that it predicts with."""
 
     header: dict[str, str]
-    blocks: list[str]
+    body: str
+    rounds: int
     parameters: dict[str, str]
 
     @classmethod
     def of(cls, text: str) -> "ModelText":
         """Split up what ``Booster.model_to_string`` returns."""
         trees, _, rest = text.partition("\nend of trees")
-        header, *blocks = trees.split("\nTree=")
+        head, _, body = trees.partition("\nTree=")
+        header = dict(line.partition("=")[::2] for line in head.splitlines())
+        rounds = trees.count("\nTree=") // int(header["num_tree_per_iteration"])
         lines = rest.partition("\nparameters:")[2].splitlines()
         parameters = dict(line[1:-1].partition(": ")[::2] for line in lines if line[:1] == "[")
-        return cls(_fields(header), blocks, parameters)
+        return cls(header, body, rounds, parameters)
 
     @property
     def score_count(self) -> int:
@@ -43,7 +51,7 @@ class ModelText:
     @property
     def rounds_averaged(self) -> int:
         """What the sum of the trees is divided by: 1, except in a random forest."""
-        return len(self.blocks) // self.score_count if "average_output" in self.header else 1
+        return self.rounds if "average_output" in self.header else 1
 
     @property
     def categorical_columns(self) -> list[int]:
@@ -54,13 +62,15 @@ class ModelText:
     def trees(self, factor: float) -> tuple[list[xk.Tree], dict[int, float]]:
         """Return the trees, their leaves scaled by `factor`, and the columns where 0 is missing."""
         # Each field is parsed for all the trees at once, which is most of the speed.
-        fields = [_fields(block) for block in self.blocks]
-        if any(tree.get("is_linear", "0") != "0" for tree in fields):
+        lines = defaultdict(list)
+        for line in self.body.split("\n"):
+            key, _, value = line.partition("=")
+            lines[key].append(value)
+        if "1" in lines["is_linear"]:
             raise xk.NotApplicable("its trees have linear leaves")
 
         def numbers(key: str, dtype: type = np.int64) -> NDArray[Any]:
-            text = " ".join(tree[key] for tree in fields if tree.get(key))
-            return np.fromstring(text, dtype, sep=" ")
+            return _parsed(lines[key], dtype)
 
         leaves = numbers("num_leaves")
         starts = np.cumsum(np.append(0, 2 * leaves - 1))
@@ -87,7 +97,7 @@ class ModelText:
             missing_type == _MISSING_IS_NOTHING, threshold >= 0, kind & _DEFAULT_LEFT
         )
         scores = factor * np.eye(self.score_count)[tree_of % self.score_count]
-        counts = " ".join(tree["leaf_count"] or "1" for tree in fields)
+        counts = _parsed([line or "1" for line in lines["leaf_count"]], int)
         # Keep everything that counts as zero on zero's side of the split.
         beside_zero = np.where(threshold < 0, np.nextafter(-ZERO, -1), ZERO)
         arrays = {
@@ -97,27 +107,33 @@ class ModelText:
             "threshold": np.where(np.abs(threshold) <= ZERO, beside_zero, threshold),
             "missing_left": ~is_categorical & (by_default > 0),
             "value": per_node(0, numbers("leaf_value", float))[:, None] * scores,
-            "cover": per_node(0, np.fromstring(counts, int, sep=" ")),
+            "cover": per_node(0, counts),
+        }
+        spans = list(map(slice, starts[:-1].tolist(), starts[1:].tolist()))
+        with_sets = np.flatnonzero(numbers("num_cat")).tolist()
+        sets = {
+            tree: _code_sets(bounds, words, is_categorical[spans[tree]], threshold[spans[tree]])
+            for tree, bounds, words in zip(
+                with_sets, lines["cat_boundaries"], lines["cat_threshold"], strict=True
+            )
         }
         trees = [
             xk.Tree(
                 **{name: values[span] for name, values in arrays.items()},
-                categories=_code_sets(tree, is_categorical[span], threshold[span]),
+                categories=sets.get(tree, {}),
             )
-            for tree, span in zip(fields, map(slice, starts[:-1], starts[1:]), strict=True)
+            for tree, span in enumerate(spans)
         ]
         zero_is_missing = column[~is_categorical & (missing_type == _MISSING_IS_ZERO)]
         return trees, dict.fromkeys(zero_is_missing.tolist(), ZERO)
 
 
 def _code_sets(
-    fields: dict[str, str], is_categorical: xk.Bools, threshold: xk.Floats
+    boundaries: str, bit_sets: str, is_categorical: xk.Bools, threshold: xk.Floats
 ) -> dict[int, xk.Ints]:
     """Return the codes that each categorical split sends left: its threshold names a bit set."""
-    if fields["num_cat"] == "0":
-        return {}
-    bounds = [32 * int(word) for word in fields["cat_boundaries"].split()]
-    words = np.array(fields["cat_threshold"].split(), "<u4")
+    bounds = [32 * int(word) for word in boundaries.split()]
+    words = np.array(bit_sets.split(), "<u4")
     bits = np.unpackbits(words.view(np.uint8), bitorder="little")
     nodes = is_categorical.nonzero()[0].tolist()
     numbers = threshold[nodes].astype(int).tolist()

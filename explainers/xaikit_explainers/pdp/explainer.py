@@ -132,7 +132,7 @@ class _Dependence(xk.Averaging):
             shortfall = self.engine.base - self.engine.predict(self.donors).mean()
             curve = curves.mean(axis=0) + shortfall
         columns = {"effect": effect, "weight": weights, "stderr": error, "prediction": curve}
-        return pd.DataFrame({"value": grid["value"], **columns})
+        return pd.DataFrame({"value": grid["value"], **columns}, grid.index, copy=False)
 
 
 def _mean_with_error(by_donor: xk.Floats) -> tuple[xk.Floats, xk.Floats]:

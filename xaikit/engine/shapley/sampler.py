@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from xaikit.aliases import Floats
 from xaikit.data.features import Feature, Schema
-from xaikit.data.grids import feature_grid
+from xaikit.data.grids import Distribution
 from xaikit.data.ranks import largest
 from xaikit.data.sample import Sample
 from xaikit.engine.distinct import distinct_rows
@@ -104,7 +104,7 @@ def _side_by_side(
 def _points(feature: Feature, donors: Sample, size: int) -> tuple[Floats, Floats, Floats]:
     """Return a feature's encoded points, their shares of the weight, and each donor's place."""
     column = donors.X[feature.name]
-    table = feature_grid(feature, column, donors.weights, size)
+    table = Distribution(feature, donors).grid(size)
     shares = table["weight"].to_numpy() / donors.weights.sum()
     points, values = feature.encode(table["value"]), feature.encode(column)
     if feature.levels is not None:

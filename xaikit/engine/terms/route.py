@@ -1,6 +1,6 @@
 """The route that predicts from a model's additive terms."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +23,10 @@ class Pair(NamedTuple):
     score: int
     term: Term
     features: tuple[int, ...]
+
+    def at(self, bases: Mapping[Axis, Basis]) -> Floats:
+        """Return its value for rows that have been placed on every axis."""
+        return self.term.at([bases[axis] for axis in self.term.axes])
 
 
 class TermRoute(Route):
@@ -66,8 +70,9 @@ class TermRoute(Route):
         # Not a sum over an axis, whose rounding may depend on the size of the batch.
         for effects in self.main_effects(matrix).swapaxes(0, 1):
             scores += effects
+        bases = self.bases(matrix)
         for pair in self.pairs:
-            scores[pair.score] += pair.term.at(self.bases(pair, matrix))
+            scores[pair.score] += pair.at(bases)
         self.rows_predicted += matrix.shape[1]
         return scores.T
 
@@ -84,12 +89,12 @@ class TermRoute(Route):
         shape = len(self.intercepts), len(self._schema), matrix.shape[1]
         return matrix[: shape[0] * shape[1]].reshape(shape)
 
-    def bases(self, pair: Pair, matrix: Floats) -> list[Basis]:
-        """Return where a matrix's rows lie on a pair's two axes."""
-        places = (matrix[self._starts[axis] :][: 1 + axis.width] for axis in pair.term.axes)
-        return [
-            Basis(place[0].astype(np.uint32), np.array(place[1:], order="C")) for place in places
-        ]
+    def bases(self, matrix: Floats) -> dict[Axis, Basis]:
+        """Return where a matrix's rows lie on each of the pairs' axes."""
+        return {
+            axis: Basis(matrix[at].astype(np.uint32), matrix[at + 1 : at + 1 + axis.width].copy())
+            for axis, at in self._starts.items()
+        }
 
     def _fill(self, X: pd.DataFrame, matrix: Floats) -> None:
         columns = X if self.model.encode is None else self.model.encode(X)

@@ -3,7 +3,7 @@
 A pair is linear in each axis's basis, so its mean over the background needs only the mean basis.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 
 from xaikit.aliases import Bools, Floats, Name
-from xaikit.engine.terms.route import Pair, TermRoute
+from xaikit.engine.terms.route import TermRoute
 from xaikit.surrogate.additive import AdditiveSurrogate, Term
-from xaikit.surrogate.axes import Axis, Basis
+from xaikit.surrogate.axes import Axis
 
 
 class Terms:
@@ -40,9 +40,10 @@ class Terms:
         matrix = self._encode(rows)
         mains = np.tensordot(self._mix, self._route.main_effects(matrix), 1)
         values: dict[tuple[int, ...], Floats] = {(j,): main for j, main in enumerate(mains)}
+        bases = self._route.bases(matrix)
         for pair in self._route.pairs:
             key = tuple(sorted(pair.features))
-            term = self._mix[pair.score] * pair.term.at(self._route.bases(pair, matrix))
+            term = self._mix[pair.score] * pair.at(bases)
             values[key] = values.get(key, 0) + term
         labels = [tuple(self._features[j] for j in key) for key in values]
         columns = pd.Index(labels, tupleize_cols=False)
@@ -67,13 +68,19 @@ def _mixed(scores: Sequence[AdditiveSurrogate], mix: Floats) -> tuple[Term, ...]
 
 
 class TermSums:
-    """Exact v(S) and Shapley values over the whole background, in linear time."""
+    """Exact v(S) and Shapley values over the whole background, in linear time.
+
+    `background` gives the route's matrix and the weights, in any number of parts.
+    """
 
     has_tables = True
     shapley_cost = 1
 
     def __init__(
-        self, route: TermRoute, mix: Floats, background: Callable[[], tuple[Floats, Floats]]
+        self,
+        route: TermRoute,
+        mix: Floats,
+        background: Callable[[], Iterable[tuple[Floats, Floats]]],
     ) -> None:
         self._route, self._mix, self._background = route, mix, background
         self._pairs = [pair for pair in route.pairs if mix[pair.score]]
@@ -112,11 +119,11 @@ class TermSums:
         _, main_means, pair_means = self._means
         singles = self._mains(matrix) - main_means[:, None]
         joint: dict[tuple[int, ...], Floats] = {}
+        bases = self._route.bases(matrix)
         for pair, (mean, margins) in zip(self._pairs, pair_means, strict=True):
-            bases, share = self._route.bases(pair, matrix), self._mix[pair.score]
-            effect = pair.term.at(bases) - mean
-            for feature, margin, basis in zip(pair.features, margins, bases, strict=True):
-                alone = margin.at([basis]) - mean
+            effect, share = pair.at(bases) - mean, self._mix[pair.score]
+            for feature, margin in zip(pair.features, margins, strict=True):
+                alone = margin.at([bases[margin.axes[0]]]) - mean
                 singles[feature] += share * alone
                 effect -= alone
             key = tuple(sorted(pair.features))
@@ -129,21 +136,22 @@ class TermSums:
     @cached_property
     def _means(self) -> tuple[float, Floats, list[tuple[float, list[Term]]]]:
         """The base, each main effect's mean, and each pair's mean with its two margins."""
-        matrix, weights = self._background()
-        shares = weights / weights.sum()
-        main_means = self._mains(matrix) @ shares
-        base, pair_means = self._mix @ self._route.intercepts + main_means.sum(), []
-        for pair in self._pairs:
-            bases = self._route.bases(pair, matrix)
-            mean = float(pair.term.at(bases) @ shares)
-            pair_means.append((mean, list(_margins(pair, bases, shares))))
-            base += self._mix[pair.score] * mean
-        return base, main_means, pair_means
+        weight, mains, pairs = 0.0, 0.0, np.zeros(len(self._pairs))
+        masses: dict[Axis, Floats] = {}
+        for matrix, weights in self._background():
+            weight, mains = weight + weights.sum(), mains + self._mains(matrix) @ weights
+            bases = self._route.bases(matrix)
+            pairs += [pair.at(bases) @ weights for pair in self._pairs]
+            masses = {a: masses.get(a, 0) + a.mass(basis, weights) for a, basis in bases.items()}
+        main_means, pair_means = np.asarray(mains / weight), pairs / weight
+        base = self._mix @ self._route.intercepts + main_means.sum()
+        base += pair_means @ self._mix[[pair.score for pair in self._pairs]]
+        margins = [list(_margins(pair.term, masses, weight)) for pair in self._pairs]
+        return base, main_means, list(zip(pair_means.tolist(), margins, strict=True))
 
 
-def _margins(pair: Pair, bases: list[Basis], shares: Floats) -> Iterator[Term]:
+def _margins(term: Term, masses: Mapping[Axis, Floats], weight: float) -> Iterator[Term]:
     """Average a pair over its second axis, and then over its first."""
     for kept, averaged in ((0, 1), (1, 0)):
-        mean_basis = pair.term.axes[averaged].mass(bases[averaged], shares)
-        coefficients = np.tensordot(pair.term.coefficients, mean_basis, (averaged, 0))
-        yield Term((pair.term.axes[kept],), coefficients)
+        mean_basis = masses[term.axes[averaged]] / weight
+        yield Term((term.axes[kept],), np.tensordot(term.coefficients, mean_basis, (averaged, 0)))

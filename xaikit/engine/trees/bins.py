@@ -61,9 +61,11 @@ class Binning:
 
 @kernel
 def _bin(values: Floats, edges: Floats, categorical: bool, zero_band: float, bins: Ints) -> None:
+    for row in range(len(values) if categorical else 0):
+        values[row] = np.trunc(values[row])
+    count_below(edges, values, bins)
     for row in range(len(values)):
-        value = np.trunc(values[row]) if categorical else values[row]
-        rank = count_below(edges, value)
-        if categorical and rank < len(edges) and edges[rank] != value:
+        rank = bins[row]
+        if categorical and rank < len(edges) and edges[rank] != values[row]:
             rank = len(edges)
-        bins[row] = rank + 1 if abs(value) > zero_band else MISSING_BIN
+        bins[row] = rank + 1 if abs(values[row]) > zero_band else MISSING_BIN

@@ -46,7 +46,7 @@ def add_by_tables(
             weights = _weights(paths.width[node], order, held) * value[node]
             _weigh(shares[start:stop], weights, sums[held, start:stop])
 
-    patterns = room_for_patterns(nodes, paths, tree, 1, ROWS_PER_PASS)
+    patterns = room_for_patterns(nodes, paths, tree, 1, min(len(rows), ROWS_PER_PASS))
     features = np.empty(widest + 1, np.uint32)
     for first in range(0, len(rows), ROWS_PER_PASS):
         batch = rows[first : first + ROWS_PER_PASS]

@@ -102,7 +102,8 @@ def failure_tables(
         has_table = nodes.right[node] < 0 and paths.width[node] <= widest
         starts[node - root + 1] = starts[node - root] + (1 << paths.width[node] if has_table else 0)
     tables = np.zeros(starts[size])
-    patterns = room_for_patterns(nodes, paths, tree, 1, ROWS_PER_PASS)
+    most = min(cells.stop[tree] - cells.start[tree], ROWS_PER_PASS)
+    patterns = room_for_patterns(nodes, paths, tree, 1, most)
     for first in range(cells.start[tree], cells.stop[tree], ROWS_PER_PASS):
         last = min(first + ROWS_PER_PASS, cells.stop[tree])
         rows, shares = cells.rows[first:last], cells.shares[first:last]
