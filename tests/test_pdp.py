@@ -80,3 +80,14 @@ def test_a_sampled_background_is_recorded_and_its_errors_cover_the_truth():
         held.append(abs(top["effect"] - truth) <= 1.96 * top["stderr"])
     assert 0.85 <= np.mean(held) < 1
     assert result.notes[0] == "Effects sample 200 of 2,000 background rows."
+
+
+def test_the_h_statistics_weigh_the_explained_rows():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.normal(size=(60, 2)), columns=["a", "b"])
+    data["w"] = np.where(data["a"] > 0, 5, 1)
+    problem = xk.Problem(lambda X: X["a"] + X["a"] * X["b"], data, weight="w")
+    weighted = xk.explain(problem, PDP(pairs="all"), data)
+    repeated = xk.explain(problem, PDP(pairs="all"), data.loc[data.index.repeat(data["w"]), :"b"])
+    assert_allclose(weighted.tables["h"], repeated.tables["h"])
+    assert_allclose(weighted.interactions, repeated.interactions)

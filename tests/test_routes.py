@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from sklearn.ensemble import GradientBoostingClassifier
 
 import brute
 import xaikit as xk
@@ -111,3 +112,35 @@ def test_the_black_box_is_called_in_capped_batches_and_once_per_distinct_row():
     assert_allclose(engine.predict(data), data["a"] * 2)
     assert sum(sizes) == 150_000
     assert max(sizes) <= 2**17
+
+
+@every_model
+def test_each_route_permutes_as_the_model_would(name):
+    problem = zoo.case(name).problem()
+    background, rows = problem.background, problem.rows(30)
+    donors = background.draw(90, np.random.default_rng(0)).reshape(3, -1)
+    for features in (problem.features[:1], problem.features[-2:]):
+        by_hand = [rows.X.copy() for _ in donors]
+        for X, drawn in zip(by_hand, donors, strict=True):
+            X[features] = background.X[features].take(drawn).set_axis(X.index)
+        expected = [problem.engine.predict(X) for X in by_hand]
+        assert_allclose(problem.engine.permuted(rows, features, donors), expected, atol=1e-12)
+
+
+def test_a_wide_ensemble_permutes_through_the_few_trees_that_matter():
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(400, 40))).add_prefix("x")
+    y = X.iloc[:, :39].sum(axis=1) > 0
+    model = GradientBoostingClassifier(n_estimators=50, max_depth=2, random_state=0)
+    problem = xk.Problem(model.fit(X.assign(x39=0), y), X)
+    donors = np.random.default_rng(1).integers(400, size=400)
+    for name in X:
+        expected = model.decision_function(X.assign(**{name: X[name].to_numpy()[donors]}))
+        assert_allclose(problem.engine.permuted(X, name, donors), expected, atol=1e-12)
+    assert (problem.engine.permuted(X, "x39", donors) == problem.engine.predict(X)).all()
+
+
+@given(*[st.lists(st.floats(allow_nan=is_value), max_size=40) for is_value in (False, True)])
+def test_values_are_placed_among_edges_as_numpy_would(edges, values):
+    edges, values = np.sort(edges), np.array(values * 20 + edges)
+    expected = np.where(np.isnan(values), -1, np.searchsorted(edges, values))
+    assert xk.counts_below(edges, values, -1).tolist() == expected.tolist()

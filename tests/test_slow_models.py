@@ -1,14 +1,17 @@
 """What a black box is asked for, what becomes of one that fails part-way, and the limits."""
 
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
+from numpy.testing import assert_array_equal
 
 import xaikit as xk
 import zoo
 from xaikit.comparison import run as running
 from xaikit.engine.trees import forest
-from xaikit_explainers import MID, KernelSHAP
+from xaikit_explainers import EBM, MID, KernelSHAP
 
 
 class Counted:
@@ -103,3 +106,35 @@ def test_input_past_a_limit_is_refused_before_the_model_is_called(monkeypatch):
     assert model.rows == 0
     monkeypatch.setattr(forest, "MOST_NODES", 10)
     assert "over the limit of 10" in zoo.case("lightgbm poisson").problem().engine.route_reason
+
+
+def test_memory_does_not_grow_with_the_square_of_the_levels():
+    codes = np.arange(12_000) % 6000
+    data = pd.DataFrame({"zone": pd.Categorical(codes)})
+    problem = xk.Problem(lambda X: np.sin(X["zone"].astype(float)), data)
+    method = EBM(rounds=3)
+    xk.explain(xk.Problem(problem.model, data.head(50).astype(int)), method, 1)  # imports
+    tracemalloc.start()
+    try:
+        effect = xk.explain(problem, method, 1).effects["zone"]
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 6000**2  # an eighth of one dense table
+    assert np.corrcoef(effect["effect"], np.sin(np.arange(6000)))[0, 1] > 0.5
+
+
+def test_rows_share_calls_of_the_model_and_keep_their_own_values():
+    sizes, data = [], noise(5000, 12)
+
+    def model(X):
+        sizes.append(len(X))
+        return np.maximum(X.to_numpy().cumsum(axis=1), 0).cumsum(axis=1)[:, -1]
+
+    problem = xk.Problem(model, data)
+    alone = [problem.engine.shapley(data[at : at + 1], budget=1000) for at in range(20)]
+    sizes.clear()
+    together = problem.engine.shapley(data[:20], budget=1000)
+    assert len(sizes) < 10
+    assert_array_equal(together.values, np.vstack([one.values for one in alone]))
+    assert_array_equal(together.stderr, np.vstack([one.stderr for one in alone]))

@@ -51,6 +51,8 @@ class AdaptedModel:
         What it predicts, if that is a function of a column, such as ``np.log(price)``.
     needs_offset : bool
         Whether it is known to have been trained with an offset.
+    is_sparse : bool
+        Whether it is known to code labels sparsely, so that many levels need no smaller batches.
     trees, terms : callable, optional
         Return the model as a `TreeModel` or a `TermModel`, or raise `NotApplicable` to say why not.
     """
@@ -67,6 +69,7 @@ class AdaptedModel:
     is_described: bool = True
     target_expression: str | None = None
     needs_offset: bool = False
+    is_sparse: bool = False
     trees: Callable[[], TreeModel] | None = None
     terms: Callable[[], TermModel] | None = None
 

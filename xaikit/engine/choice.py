@@ -50,7 +50,7 @@ def choose_route(
             verify(trees, schema.decode(trial), expected)
             return trees, None
         if model.terms is not None:
-            terms = TermRoute(model.terms(), schema, inputs)
+            terms = TermRoute(model.terms(), schema, inputs, model.is_sparse)
             _verify_terms(terms, black_box, schema, trial, expected)
             return terms, None
     except NotApplicable as reason:

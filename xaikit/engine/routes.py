@@ -64,10 +64,14 @@ class Route(Protocol):
         return found
 
 
-def rows_per_batch(schema: Schema) -> int:
-    """Size batches so that even one-hot encoded, one takes about 128 MB."""
-    width = sum(1 if feature.levels is None else len(feature.levels) for feature in schema.values())
-    return int(np.clip(2**24 // max(width, 1), 1024, 2**17))
+def rows_per_batch(width: int) -> int:
+    """Size batches so that one with so many numbers to a row takes about 128 MB."""
+    return int(np.clip(2**24 // max(width, 1), 256, 2**17))
+
+
+def width_of(schema: Schema, is_sparse: bool) -> int:
+    """Return how many numbers a model may make of a row, by coding its labels one-hot."""
+    return sum(1 if is_sparse or f.levels is None else len(f.levels) for f in schema.values())
 
 
 def require_match(gaps: Floats, tolerance: float, form: str, where: str) -> None:
@@ -92,6 +96,7 @@ class BlackBoxRoute(Route):
         self._schema = schema
         self._inputs = list(inputs)
         self._offset = offset
+        self._most_rows = rows_per_batch(width_of(schema, model.is_sparse))
         self.seconds_per_row = 0.0  # in the largest call so far
         self.rows_timed = 0
 
@@ -107,7 +112,7 @@ class BlackBoxRoute(Route):
         is_slow = self.seconds_per_row * len(first) > _SECONDS_WORTH_SENDING
         helpers = worker_count() if is_slow and self.owner is not None else 0
         share = -(-len(first) // helpers) if helpers else _ROWS_PER_CALL
-        size = min(rows_per_batch(self._schema), share)
+        size = min(self._most_rows, share)
         batches, scores, started = blocks(len(first), size), list[Floats](), time.perf_counter()
         for wave in blocks(len(batches), helpers):
             parts = (

@@ -77,12 +77,13 @@ def _main_effects(surrogate: AdditiveSurrogate, problem: Problem) -> Effects:
         if not (terms := surrogate.only(name).components):
             continue
         grid = problem.grid(name)
-        bases = (term.axes[0].dense(grid["value"]) for term in terms)
-        centred = [basis - np.average(basis, axis=0, weights=grid["weight"]) for basis in bases]
-        parts = list(zip(centred, terms, strict=True))
-        grid.insert(1, "effect", np.sum([basis @ t.coefficients for basis, t in parts], axis=0))
-        if deviations := [basis @ t.spread.T for basis, t in parts if t.spread is not None]:
-            grid["stderr"] = np.linalg.norm(np.sum(deviations, axis=0), axis=1)
+        shares = (grid["weight"] / grid["weight"].sum()).to_numpy()
+        parts = [(term.axes[0].design(grid["value"]), term) for term in terms]
+        effect = np.sum([design @ term.coefficients for design, term in parts], axis=0)
+        grid.insert(1, "effect", effect - shares @ effect)
+        if spreads := [design @ term.spread.T for design, term in parts if term.spread is not None]:
+            deviations = np.sum(spreads, axis=0)
+            grid["stderr"] = np.linalg.norm(deviations - shares @ deviations, axis=1)
         tables[name] = grid
     return Effects(tables)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
@@ -89,10 +90,9 @@ class AdditiveSurrogate:
     link: str = "identity"
 
     def __getitem__(self, features: Any) -> Term:
-        wanted = set(features) if isinstance(features, tuple) else {features}
-        for term in self.components:
-            if set(term.features) == wanted:
-                return term
+        key = frozenset(features if isinstance(features, tuple) else [features])
+        if key in self._by_features:
+            return self._by_features[key][0]
         labels = listing(term.label for term in self.components)
         raise KeyError(f"The surrogate has no term for {features!r}; it has {labels}.")
 
@@ -121,7 +121,7 @@ class AdditiveSurrogate:
 
     def only(self, *features: Name) -> "AdditiveSurrogate":
         """Return the terms in exactly these features, with no intercept."""
-        chosen = (term for term in self.components if set(term.features) == set(features))
+        chosen = self._by_features.get(frozenset(features), ())
         return AdditiveSurrogate(0.0, tuple(chosen), self.link)
 
     def predict(self, X: Any) -> Floats:
@@ -166,6 +166,13 @@ class AdditiveSurrogate:
             elif not axis.has_missing:
                 flags |= column.isna().to_numpy()
         return flags
+
+    @cached_property
+    def _by_features(self) -> dict[frozenset[Name], list[Term]]:
+        found: dict[frozenset[Name], list[Term]] = {}
+        for term in self.components:
+            found.setdefault(frozenset(term.features), []).append(term)
+        return found
 
     def _frame(self, X: Any) -> pd.DataFrame:
         frame = as_frame(X, "X", self.features)

@@ -1,7 +1,7 @@
 """Axes: how one feature's values pick and weigh the coefficients of a term."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -59,12 +59,14 @@ class Axis:
         """Place a column's values on the axis."""
         raise NotImplementedError
 
-    def dense(self, column: pd.Series) -> Floats:
-        """Return `basis` as a matrix of shape (rows, size), for a few rows."""
+    def design(self, column: pd.Series) -> Any:
+        """Return `basis` as a sparse matrix of shape (rows, size)."""
+        from scipy import sparse
+
         first, weights = self.basis(column)
-        matrix = np.zeros((len(column), self.size))
-        np.put_along_axis(matrix, first[:, None] + np.arange(self.width), weights.T, axis=1)
-        return matrix
+        places = (first[:, None] + np.arange(self.width)).ravel()
+        starts = np.arange(len(column) + 1) * self.width
+        return sparse.csr_array((weights.T.ravel(), places, starts), (len(column), self.size))
 
     def mass(self, basis: Basis, weights: Floats) -> Floats:
         """Return the total weight that some rows put on each coefficient."""

@@ -89,6 +89,6 @@ def _without_splines(term: Term) -> Term:
             beyond = inner[[0, -1]] + np.ptp(inner) * np.array([-1, 1])
             points = np.union1d(np.interp(steps, np.arange(len(inner)), inner), beyond)
             axes[side] = Linear(feature=axis.feature, has_missing=axis.has_missing, knots=points)
-            basis = axis.dense(pd.Series(np.append(points, [np.nan] * axis.has_missing)))
+            basis = axis.design(pd.Series(np.append(points, [np.nan] * axis.has_missing))).toarray()
             coefficients = np.moveaxis(np.tensordot(basis, coefficients, (1, side)), 0, side)
     return Term(tuple(axes), coefficients)

@@ -118,10 +118,11 @@ def _adapt_pipeline(transformers: list[Any], last: Any, X: pd.DataFrame) -> xk.A
             description=f"{inner.description} in a Pipeline",
             raw=lambda rows: inner.raw(transform(rows)),
             categories={},
+            is_sparse=hasattr(trial, "toarray"),
             under_offset=under_offset and (lambda: through_transformers(under_offset())),
             trees=inner.trees and partial(trees, inner.trees),
             terms=inner.terms and partial(terms, inner.terms),
         )
 
-    trial = as_frame(xk.try_model(transform, X))
-    return through_transformers(xk.adapter_for(last).adapt(last, trial))
+    trial = xk.try_model(transform, X)
+    return through_transformers(xk.adapter_for(last).adapt(last, as_frame(trial)))

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 import xaikit as xk
@@ -31,10 +30,10 @@ def fitted_terms(model: Any, coded: pd.DataFrame) -> xk.AdditiveSurrogate:
     return read().scores[0]
 
 
-def restate(term: xk.Term, restated: Callable[[xk.Axis], tuple[xk.Axis, xk.Floats]]) -> xk.Term:
-    """Move a term onto new axes, each given with its coefficients as sums of the old ones."""
+def restate(term: xk.Term, restated: Callable[[xk.Axis], tuple[xk.Axis, Any]]) -> xk.Term:
+    """Move a term onto new axes, each given with the matrix from old coefficients to new."""
     axes, matrices = zip(*map(restated, term.axes), strict=True)
     coefficients = term.coefficients
     for matrix in matrices:
-        coefficients = np.tensordot(coefficients, matrix, (0, 1))
+        coefficients = (matrix @ coefficients).T
     return xk.Term(axes, coefficients)

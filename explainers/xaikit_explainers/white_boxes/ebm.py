@@ -149,7 +149,7 @@ def _column(column: pd.Series, axis: xk.Categories | None) -> Any:
 
 def _in_features(
     axis: xk.Axis, X: pd.DataFrame, categories: dict[xk.Name, xk.Categories]
-) -> tuple[xk.Axis, xk.Floats]:
+) -> tuple[xk.Axis, Any]:
     """Restate a coded column's axis in the feature's own name and labels."""
     name = X.columns[int(str(axis.feature))]
     if name not in categories:
@@ -157,4 +157,4 @@ def _in_features(
         return own, np.eye(own.size, axis.size)
     levels = categories[name]
     labels = pd.Series([*levels.levels, None][: levels.size], dtype=object)
-    return levels, axis.dense(pd.Series(_column(labels, levels)))
+    return levels, axis.design(pd.Series(_column(labels, levels)))

@@ -156,12 +156,13 @@ class _Coding:
             return levels, np.eye(levels.size)[:, np.unique(levels.basis(self._X[name]).first)]
         has_missing = position in self._flagged
         at_fill = (
-            axis.dense(pd.Series(self._fills[position]))
+            axis.design(pd.Series(self._fills[position])).toarray()
             if has_missing
             else np.empty((0, axis.size))
         )
         if (knots := self._knots.get(position)) is not None:
             traced = xk.Linear(feature=name, has_missing=has_missing, knots=knots)
-            return traced, np.vstack([axis.dense(pd.Series(np.arange(len(knots)))), at_fill])
+            at_knots = axis.design(pd.Series(np.arange(len(knots)))).toarray()
+            return traced, np.vstack([at_knots, at_fill])
         own = replace(axis, feature=name, has_missing=has_missing)
         return own, np.vstack([np.eye(axis.size), at_fill])

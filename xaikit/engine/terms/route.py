@@ -10,7 +10,7 @@ from xaikit.aliases import Bools, Floats, Ints, Name
 from xaikit.data.features import Schema
 from xaikit.data.frames import select
 from xaikit.engine.calling import refuse_missing
-from xaikit.engine.routes import Route, rows_per_batch
+from xaikit.engine.routes import Route, rows_per_batch, width_of
 from xaikit.engine.terms.model import TermModel
 from xaikit.surrogate.additive import Term
 from xaikit.surrogate.axes import Axis, Basis
@@ -34,11 +34,14 @@ class TermRoute(Route):
 
     name = "additive"
 
-    def __init__(self, model: TermModel, schema: Schema, inputs: Sequence[Name]) -> None:
+    def __init__(
+        self, model: TermModel, schema: Schema, inputs: Sequence[Name], is_sparse: bool = False
+    ) -> None:
         self.model = model
         self.intercepts = np.array([score.intercept for score in model.scores], np.float64)
         self.rows_predicted = 0
         self._schema, self._inputs = schema, list(inputs)
+        self._most_rows = rows_per_batch(width_of(schema, is_sparse or model.encode is None))
         position = {name: position for position, name in enumerate(schema)}
         feature_of = {column: position[inputs[at]] for column, at in model.sources.items()}
         self._mains: list[tuple[int, Term]] = []
@@ -60,7 +63,7 @@ class TermRoute(Route):
     def encode(self, X: pd.DataFrame) -> Floats:
         """Return the matrix for a frame of features."""
         matrix = np.zeros((len(self.sources), len(X)))
-        for batch in blocks(len(X), rows_per_batch(self._schema)):
+        for batch in blocks(len(X), self._most_rows):
             self._fill(select(X.iloc[batch], self._inputs), matrix[:, batch])
         return matrix
 

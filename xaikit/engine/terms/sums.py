@@ -136,14 +136,14 @@ class TermSums:
     @cached_property
     def _means(self) -> tuple[float, Floats, list[tuple[float, list[Term]]]]:
         """The base, each main effect's mean, and each pair's mean with its two margins."""
-        weight, mains, pairs = 0.0, 0.0, np.zeros(len(self._pairs))
+        weight, mains, pairs = 0.0, np.zeros(1), np.zeros(len(self._pairs))
         masses: dict[Axis, Floats] = {}
         for matrix, weights in self._background():
             weight, mains = weight + weights.sum(), mains + self._mains(matrix) @ weights
             bases = self._route.bases(matrix)
             pairs += [pair.at(bases) @ weights for pair in self._pairs]
             masses = {a: masses.get(a, 0) + a.mass(basis, weights) for a, basis in bases.items()}
-        main_means, pair_means = np.asarray(mains / weight), pairs / weight
+        main_means, pair_means = mains / weight, pairs / weight
         base = self._mix @ self._route.intercepts + main_means.sum()
         base += pair_means @ self._mix[[pair.score for pair in self._pairs]]
         margins = [list(_margins(pair.term, masses, weight)) for pair in self._pairs]

@@ -49,7 +49,7 @@ class TreeRoute(Route):
 
     def encode(self, X: pd.DataFrame) -> Ints:
         """Return the bins of a frame of features."""
-        batches = blocks(len(X), rows_per_batch(self._schema))
+        batches = blocks(len(X), rows_per_batch(len(self.model.sources)))
         bins = [self.forest.binning.apply(self.columns(X.iloc[batch])) for batch in batches]
         return np.concatenate(bins, axis=1)
 
