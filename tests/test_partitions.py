@@ -186,3 +186,19 @@ def test_a_bad_partition_is_named(tmp_path, spoil, message):
     spoil(folder := in_files(tmp_path / "d", 2))
     with pytest.raises(xk.InputError, match=message):
         xk.compare(xk.Problem(MODEL, xk.Partitioned(folder, 20), **ROLES), "pdp", 5)
+
+
+def test_a_fault_is_counted_in_the_rows_that_were_read(tmp_path, small_batches):
+    folder = in_files(tmp_path / "d", 2, DATA[:800])
+    DATA[:99].assign(w=np.where(np.arange(99) == 7, -1.0, 1.0)).to_parquet(folder / "z.parquet")
+    with pytest.raises(xk.InputError, match=r"1 of the 99 rows of a partition of data, .* 807"):
+        xk.explain(xk.Problem(MODEL, xk.Partitioned(folder, 10), **ROLES), "permutation", 5)
+    with pytest.raises(xk.InputError, match=r"1 of the 899 rows of the sample of data, .* 807"):
+        xk.Problem(MODEL, folder, **ROLES)
+
+
+def test_explain_gives_a_column_of_predictions_a_surrogate(run):
+    DATA[["age"]].head(300).assign(p=lambda X: X["age"] / 10).to_parquet("p.parquet")
+    assert run("explain p.parquet --predictions p -o out.parquet -q") == (0, "", "")
+    written = pd.read_parquet("out.parquet")
+    assert_allclose(written["base"] + written["attribution_age"], written["eta"], atol=0.02)

@@ -89,6 +89,11 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_result(tmp_path, run):
             assert 2 <= len(receivers) == len(set(receivers))
         assert not (tmp_path / "fuse").exists()
 
+        with client.as_current():
+            persisted = xk.Partitioned(client.persist(frame))
+        with pytest.raises(xk.InputError, match="give that cluster as scheduler"):
+            xk.Problem(model, persisted)
+
         (tmp_path / "rate.py").write_text("def rate(X): return X['age'] * X['zero']")
         line = "explain rate.py:rate train.parquet --features age,zero -q --explainer ale -o"
         assert run(f"{line} there.parquet --scheduler {cluster.scheduler_address}")[0] == 0

@@ -20,6 +20,7 @@ from .data.partitions import Partitioned as Partitioned
 from .data.ranks import amount_below as amount_below
 from .data.ranks import counts_below as counts_below
 from .data.ranks import dense_ranks as dense_ranks
+from .data.ranks import distinct_values as distinct_values
 from .data.ranks import largest as largest
 from .data.sample import Sample as Sample
 from .data.simulated import simulate_motor as simulate_motor
@@ -53,6 +54,7 @@ from .errors import counted as counted
 from .errors import require_count as require_count
 from .explaining.averaging import Averaging as Averaging
 from .explaining.checks import ExplainerError as ExplainerError
+from .explaining.derived import strengths_of as strengths_of
 from .explaining.editing import Edited as Edited
 from .explaining.editing import edit as edit
 from .explaining.imported import Imported as Imported

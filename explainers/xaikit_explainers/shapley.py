@@ -47,7 +47,7 @@ class Shapley:
         pairs = self._pairs(engine, sample) if self.interactions else None
         budget = self.budget
         if budget is None and engine.trees is None and engine.terms is None:
-            budget = max(problem.afford(xk.DEFAULT_BUDGET, len(rows)), 20 * len(problem.features))
+            budget = max(problem.afford(xk.DEFAULT_BUDGET, len(rows)), engine.least_budget)
         found = engine.shapley(sample, budget=budget, precision=self.precision)
         sampled = {"orders of the features": found.sampled_orders}
         sampled["the background"] = found.sampled_background

@@ -22,8 +22,9 @@ def explain(
     ],
     parquet: Annotated[Path, option("The Parquet file to write.", "FILE", "-o", "--parquet")],
     explainer: Annotated[
-        str, option("A method that gives attributions. Default: shapley.", "NAME")
-    ] = "shapley",
+        flag.Text,
+        option("A method that gives attributions. Default: shapley; mid for predictions.", "NAME"),
+    ] = None,
     rows: Annotated[
         Path | None, option("The rows to explain. Default: all of DATA.", "FILE")
     ] = None,
@@ -53,6 +54,7 @@ def explain(
     from xaikit.explaining.portfolio import write_attributions
     from xaikit.parallel.session import workers
 
+    explainer = explainer or ("shapley" if setup.predictions is None else "mid")
     method = with_settings(explainer, setup.settings.get(explainer, {}))
     require_outputs(Setup(save=parquet), [*setup.files(), *([rows] if rows else [])])
     with workers(setup.jobs, setup.scheduler):

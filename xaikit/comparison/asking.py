@@ -92,7 +92,7 @@ class _Asker:
             values = shapley_of_tables(self._table)
             stderr = np.zeros_like(values)
         else:
-            found = engine.shapley(self._rows, budget=max(self._budget // 2, 20 * self._count))
+            found = engine.shapley(self._rows, budget=max(self._budget // 2, engine.least_budget))
             values, stderr = found.values, found.stderr
             if found.sampled_orders.any():
                 error = np.linalg.norm(stderr) / (np.linalg.norm(values) or 1)

@@ -52,9 +52,7 @@ class Run:
         self._problem = problem = copy.copy(problem.holding_out())
         self._rows = problem.rows(rows)
         with step("Predicting, and assessing the model"):
-            # All methods share these, so none should be charged for them.
-            for shared in (problem.scoring, problem.background, problem.data):
-                problem.engine.predict(shared)
+            problem.predict_samples()
             self._context = context_of(problem, self._rows)
             require_criteria(criteria, self._context)
             for imported in (e for e in self._chosen.values() if isinstance(e, Imported)):

@@ -9,6 +9,7 @@ import pandas as pd
 from xaikit.aliases import Floats, Name
 from xaikit.compiled import kernel
 from xaikit.data.features import Feature, Schema
+from xaikit.data.ranks import distinct_values
 from xaikit.data.sample import Sample
 from xaikit.errors import InputError
 from xaikit.threads import VALUES_PER_BATCH, in_parallel
@@ -59,7 +60,7 @@ class Distribution:
     def __init__(self, feature: Feature, rows: Sample) -> None:
         encoded = feature.encode(rows.X[feature.name])
         self._feature, self._of_missing = feature, rows.weights[np.isnan(encoded)].sum()
-        self.values, self._mass = _distinct(encoded, rows.weights)
+        self.values, self._mass = distinct_values(encoded, rows.weights)
 
     def grid(self, points: int | pd.Series) -> pd.DataFrame:
         """Return a table of ``value`` and ``weight`` at the given points, or so many chosen ones.
@@ -87,30 +88,6 @@ class Distribution:
             raise InputError(f"No value in the grid of {feature.name!r} occurs in the background.")
         value = feature.decode(kept)
         return pd.DataFrame({"value": value, "weight": mass}, value.index, copy=False)
-
-
-def _distinct(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """Return the distinct values but NaN, in order, with their weights, by the quickest way."""
-    if len(pd.unique(values[:2000])) < 1500 < len(values):  # hashing beats sorting if values repeat
-        codes, values = pd.factorize(values, use_na_sentinel=False)
-        weights = np.bincount(codes, weights).astype(np.float64)
-    elif weights.min() == weights.max():
-        return _sum_runs(np.sort(values), weights.copy())
-    order = np.argsort(np.where(np.isnan(values), np.inf, values))  # NaN would slow the sort
-    return _sum_runs(values[order], weights[order])
-
-
-@kernel
-def _sum_runs(ordered: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """Merge equal neighbours, in place, and pass over NaN."""
-    count = 0
-    for row in range(len(ordered)):
-        if count and ordered[row] == ordered[count - 1]:
-            weights[count - 1] += weights[row]
-        elif not np.isnan(ordered[row]):
-            ordered[count], weights[count] = ordered[row], weights[row]
-            count += 1
-    return ordered[:count].copy(), weights[:count].copy()
 
 
 def _spread(points: Floats, mass: Floats, size: int) -> Floats:

@@ -32,7 +32,7 @@ def label_codes(column: pd.Series, levels: pd.Index) -> Ints:
         codes, labels = column.cat.codes.to_numpy(), column.dtype.categories
     else:
         codes, labels = pd.factorize(column)
-    positions: Ints = np.append(levels.get_indexer(labels), -1)[codes]
+    positions: Ints = np.append(levels.get_indexer(labels), -1).take(codes)
     return positions
 
 

@@ -1,10 +1,11 @@
 """Putting numbers in order."""
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from xaikit.aliases import Floats, Ints
-from xaikit.compiled import count_below
+from xaikit.compiled import count_below, kernel
 
 
 def largest(sizes: ArrayLike, count: int | None = None) -> Ints:
@@ -30,3 +31,27 @@ def counts_below(edges: Floats, values: Floats, if_missing: int) -> Ints:
     edges, values = (np.require(array, np.float64, ["C", "W"]) for array in (edges, values))
     count_below(edges, values, counts)
     return np.where(np.isnan(values), np.intp(if_missing), counts)
+
+
+def distinct_values(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """Return the distinct values but NaN, in order, with their weights, by the quickest way."""
+    if len(pd.unique(values[:2000])) < 1500 < len(values):  # hashing beats sorting if values repeat
+        codes, values = pd.factorize(values, use_na_sentinel=False)
+        weights = np.bincount(codes, weights).astype(np.float64)
+    elif weights.min() == weights.max():
+        return _sum_runs(np.sort(values), weights.copy())
+    order = np.argsort(np.where(np.isnan(values), np.inf, values))  # NaN would slow the sort
+    return _sum_runs(values[order], weights[order])
+
+
+@kernel
+def _sum_runs(ordered: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """Merge equal neighbours, in place, and pass over NaN."""
+    count = 0
+    for row in range(len(ordered)):
+        if count and ordered[row] == ordered[count - 1]:
+            weights[count - 1] += weights[row]
+        elif not np.isnan(ordered[row]):
+            ordered[count], weights[count] = ordered[row], weights[row]
+            count += 1
+    return ordered[:count].copy(), weights[:count].copy()

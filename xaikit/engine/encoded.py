@@ -85,7 +85,9 @@ class EncodedRows:
         batch_size = VALUES_PER_BATCH // (max(columns, 1) * donors)
         for batch in blocks(ours.shape[1] * len(masks), batch_size):
             row, mask = np.divmod(np.arange(batch.start, batch.stop), len(masks))
-            mixture = np.where(from_ours[:, mask], ours[:, row, None], theirs[:, None])
+            # Unlike indexing, `take` keeps the order in memory that spares a copy below.
+            own = ours.take(row, axis=1)[:, :, None]
+            mixture = np.where(from_ours.take(mask, axis=1), own, theirs[:, None])
             raw = self._route.raw(mixture.reshape(columns, len(row) * donors))
             yield self._scale.eta(raw).reshape(-1, donors)
 

@@ -112,6 +112,11 @@ class Engine:
         weights = np.bincount(rank, self._background.weights).astype(np.float64)
         return Sample(self._background.X.take(first), weights, origin=(self._background, first))
 
+    @property
+    def least_budget(self) -> int:
+        """The fewest model rows per row that make a useful estimate of Shapley values."""
+        return 20 * len(self._schema)
+
     def coalition_cost(self, size: int | None = None) -> int:
         """Return what v(S) costs per explained row, in model rows; 1 where a shortcut serves.
 
@@ -278,9 +283,8 @@ class Engine:
         masks : array of bool, of shape (rows, features)
         """
         kept = self._masks(masks, (2,)).T[self._route.sources]
-        mixture = np.where(
-            kept, self._rows.matrix(rows), self._rows.matrix(self._background)[:, donors]
-        )
+        theirs = self._rows.matrix(self._background).take(donors, axis=1)
+        mixture = np.where(kept, self._rows.matrix(rows), theirs)
         return self._scale.eta(self._route.raw(mixture))
 
     def _noted(self, masks: Bools) -> Bools:

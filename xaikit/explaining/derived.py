@@ -26,8 +26,7 @@ def importances_from(attributions: Attributions, weights: Floats) -> Importances
 
 def strengths_of(pairs: pd.DataFrame, weights: Floats) -> pd.Series:
     """Return each pair's mean absolute value, largest first."""
-    strengths = pd.Series(np.average(pairs.abs(), axis=0, weights=weights), pairs.columns)
-    return strengths.rename("strength").sort_values(ascending=False, kind="stable")
+    return _ranked(pd.Series(np.average(pairs.abs(), axis=0, weights=weights), pairs.columns))
 
 
 def with_surrogate_parts(result: Explanation, problem: Problem, rows: pd.DataFrame) -> Explanation:
@@ -94,7 +93,8 @@ def _pair_strengths(surrogate: AdditiveSurrogate, importance: pd.Series) -> pd.S
         for term, strength in zip(surrogate.components, importance, strict=True)
         if len(term.axes) == 2
     }
-    if not pairs:
-        return None
-    strengths = pd.Series(pairs, name="strength").rename_axis(["first", "second"])
-    return strengths.sort_values(ascending=False, kind="stable")
+    return _ranked(pd.Series(pairs).rename_axis(["first", "second"])) if pairs else None
+
+
+def _ranked(strengths: pd.Series) -> pd.Series:
+    return strengths.rename("strength").sort_values(ascending=False, kind="stable")

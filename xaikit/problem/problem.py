@@ -34,7 +34,7 @@ from xaikit.problem.reading import (
     read_data,
     survey_partitioned,
 )
-from xaikit.problem.streams import split_fifth, standing_for, total_over
+from xaikit.problem.streams import read_sample, split_fifth, total_over
 
 DEFAULT_ROWS = 1000
 
@@ -154,14 +154,9 @@ class Problem:
         self.scale = Scale.of(adapted, link, output)
         check_offset(adapted, self.scale, roles)
         self.schema = describe_features(adapted, self.features, tables)
-        self.reader = reader = Reader(self.schema, roles, adapted, self.scale)
+        self.reader = Reader(self.schema, roles, adapted, self.scale)
         samples = {
-            what: standing_for(
-                (reader.features_of if what == "background" else reader.full)(table, what),
-                surveys.get(what),
-                what,
-            )
-            for what, table in tables.items()
+            what: read_sample(self.reader, tables[what], surveys.get(what), what) for what in tables
         }
         self.data, self.test = samples["data"], samples.get("test")
         self.scoring = samples.get("test", self.data)
@@ -298,6 +293,11 @@ class Problem:
         problem.data, problem.test = split_fifth(self.data, self.rng("hold out"))
         problem.held_out = True
         return problem
+
+    def predict_samples(self) -> int:
+        """Predict the rows that all methods share, so that none is charged; return how many."""
+        samples = dict.fromkeys([self.scoring, self.background, self.data])
+        return sum(len(self.engine.predict(sample)) for sample in samples)
 
     def afford(self, usual: int, times: int) -> int:
         """Return the usual budget, or less if the `allowance` must pay it so many times."""

@@ -6,6 +6,7 @@ from functools import partial, reduce
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from xaikit.aliases import Name
 from xaikit.data.frames import as_numbers
@@ -44,9 +45,8 @@ class Stream:
                 kept &= as_numbers(frame[reader.roles.weight.name]) != 0
             if kept.any():
                 frame = frame if kept.all() else frame[kept]
-                yield replace(
-                    reader.full(frame, self.what, is_part=True), numbered=np.asarray(frame.index)
-                )
+                sample = reader.full(frame, f"a partition of {self.what}", is_part=True)
+                yield replace(sample, numbered=np.asarray(frame.index))
 
     def keeps(self, numbers: np.ndarray) -> np.ndarray:
         """Flag the rows that are on this side of any split."""
@@ -55,14 +55,16 @@ class Stream:
         return np.asarray((uniform_for(numbers, self.held[0]) < _HELD_SHARE) == self.held[1])
 
 
-def standing_for(sample: Sample, survey: Survey | None, what: str) -> Sample:
-    """Give a sample that was read from a survey its true weights, and what it stands for."""
+def read_sample(reader: Reader, frame: pd.DataFrame, survey: Survey | None, what: str) -> Sample:
+    """Read a table. A survey's rows get their true weights, and what they stand for."""
+    read = reader.features_of if what == "background" else reader.full
     if survey is None:
-        return sample
-    table, is_all = (
+        return read(frame, what)
+    table, sample = (
         survey.table,
-        len(survey.frame) == survey.table.rows and survey.shares.min() == 1,
+        read(frame, what if what == "background" else f"the sample of {what}"),
     )
+    is_all = len(survey.frame) == table.rows and survey.shares.min() == 1
     whole = None if is_all else Stream(what, table.rows, table.parts, survey.columns)
     return replace(
         sample,

@@ -140,17 +140,14 @@ def _run(known: KnownProblem, explainer: Explainer, rows: int) -> dict[str, Any]
     record: dict[str, Any] = dict.fromkeys([*ERRORS, "seconds", "model_rows"], np.nan) | {
         "failure": None
     }
-    # Each explainer is charged for the data's predictions, whichever of them runs first.
-    shared = dict.fromkeys([known.problem.background, known.problem.data, known.problem.scoring])
-    for table in shared:
-        known.problem.engine.predict(table)
+    shared = known.problem.predict_samples()  # each is charged for these, whichever runs first
     try:
         result = explain(known.problem, explainer, sample)
     except Exception as error:
         prefix = "Does not apply: " * isinstance(error, NotApplicable)
         return record | {"failure": prefix + describe(error)}
     cost = result.require("cost")
-    record |= {"seconds": cost.seconds, "model_rows": cost.model_rows + sum(map(len, shared))}
+    record |= {"seconds": cost.seconds, "model_rows": cost.model_rows + shared}
     return record | _errors(result, known, truth, sample.weights)
 
 

@@ -81,8 +81,10 @@ class Axis:
     def _shape(self) -> str:
         raise NotImplementedError
 
-    def _indicators(self, position: Ints, missing: np.ndarray) -> Basis:
-        position = np.where(missing, self._length if self.has_missing else -1, position)
+    def _indicators(self, position: Ints, column: pd.Series) -> Basis:
+        """Put each row on one coefficient, given -1 for the missing and the unseen."""
+        if self.has_missing:
+            position[column.isna().to_numpy()] = self._length
         seen = (position >= 0).astype(np.float64)
         return Basis(np.maximum(position, 0).astype(np.uint32), seen[None])
 
@@ -103,10 +105,9 @@ class Steps(Axis):
 
     def basis(self, column: pd.Series) -> Basis:
         """Place a column's values on the axis."""
-        values = as_numbers(column)
         # Being at or above a break is being above the float just below it.
-        position = counts_below(np.nextafter(self.breaks, -np.inf), values, -1)
-        return self._indicators(position, np.isnan(values))
+        position = counts_below(np.nextafter(self.breaks, -np.inf), as_numbers(column), -1)
+        return self._indicators(position, column)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -235,7 +236,7 @@ class Categories(Axis):
         position = label_codes(column, self.levels)
         if len(self.merged):
             position[label_codes(column, self.merged) >= 0] = len(self.levels)
-        return self._indicators(position, column.isna().to_numpy())
+        return self._indicators(position, column)
 
 
 @kernel

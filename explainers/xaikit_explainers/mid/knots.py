@@ -15,16 +15,12 @@ class NumericAxes:
     """Makes one numeric feature's axis for any number of knots."""
 
     def __init__(self, column: pd.Series, weights: xk.Floats | None, basis: str) -> None:
-        values = xk.as_numbers(column)
-        finite = np.isfinite(values)
         self._name, self._has_missing, self._basis = column.name, column.hasnans, basis
-        if weights is None:
-            self._ordered, self._cumulative = values[finite], None
-            self._ordered.sort()
-        else:
-            order = np.argsort(values[finite])
-            self._ordered = values[finite][order]
-            self._cumulative = np.cumsum(weights[finite][order])
+        self._is_weighted = weights is not None
+        weights = np.ones(len(column)) if weights is None else weights
+        values, mass = xk.distinct_values(xk.as_numbers(column), weights)
+        finite = np.isfinite(values)
+        self._values, self._cumulative = values[finite], np.cumsum(mass[finite])
         self.with_count = cache(self._with_count)
 
     def with_knots(self, knots: xk.Floats) -> xk.Axis:
@@ -42,15 +38,15 @@ class NumericAxes:
 
     def _quantiles(self, numerators: xk.Ints, denominator: int) -> xk.Floats:
         """Return the distinct ⌈qn⌉-th smallest values, or their weighted counterparts."""
-        if len(self._ordered) == 0:
-            return self._ordered
-        if self._cumulative is None:
-            # Integer arithmetic keeps ⌈qn⌉ exact.
-            positions = np.maximum(-(-numerators * len(self._ordered) // denominator), 1) - 1
-        else:
+        if len(self._values) == 0:
+            return self._values
+        if self._is_weighted:
             shares = np.round(self._cumulative / self._cumulative[-1], 12)
             positions = np.searchsorted(shares, np.round(numerators / denominator, 12))
-        return np.unique(self._ordered[positions])
+        else:  # integer arithmetic keeps ⌈qn⌉ exact
+            ranks = -(-numerators * int(self._cumulative[-1]) // denominator)
+            positions = np.searchsorted(self._cumulative, ranks)
+        return np.unique(self._values[positions])
 
 
 class LevelAxes:

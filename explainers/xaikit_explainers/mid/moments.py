@@ -90,12 +90,10 @@ def _list_entries(design: Design, axes: list[xk.Axis]) -> _Entries:
 
 
 def _share_terms(of_term: xk.Ints, threads: int) -> list[xk.Ints]:
-    """Deal the terms out so that the threads get equal work; each fills its terms' rows."""
-    work = np.diff(of_term) * (of_term[-1] - of_term[:-1] + 8)
-    loads, owner = np.zeros(threads), np.empty(len(work), np.intp)
-    for term in np.argsort(-work):
-        owner[term] = loads.argmin()
-        loads[owner[term]] += work[term]
+    """Give each thread a run of terms, with equal work; it fills those terms' rows."""
+    later = of_term[-1] - of_term[:-1]
+    work = np.diff(of_term) * (later + 8)
+    owner = (np.cumsum(work) - work / 2) * threads // work.sum()
     return [np.flatnonzero(owner == thread) for thread in np.unique(owner)]
 
 
@@ -127,7 +125,7 @@ def _add_rows(
     columns, values = np.empty((per_pass, count), np.uint32), np.empty((per_pass, count))
     for top in range(0, len(y), per_pass):
         rows = min(per_pass, len(y) - top)
-        for entry in range(count - 2):
+        for entry in range(entries.of_term[terms[0]], count - 2):
             one, other = entries.axis[entry, 0], entries.axis[entry, 1]
             step, other_step = entries.step[entry, 0], entries.step[entry, 1]
             stride = entries.stride[entry]

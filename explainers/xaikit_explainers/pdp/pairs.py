@@ -60,8 +60,7 @@ def friedman_h(
             together - own @ joint.T,
         )
         tables["h_pairs"] = table(pure, together, index).sort_values("size", ascending=False)
-        means = np.average(np.abs(pure), axis=0, weights=rows.weights)
-        strengths = pd.Series(means, index, name="strength").sort_values(ascending=False)
+        strengths = xk.strengths_of(pd.DataFrame(pure, columns=index), rows.weights)
     return tables, strengths, averaging.notes("H statistics")
 
 
