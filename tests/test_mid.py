@@ -7,10 +7,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from scipy.linalg import khatri_rao
 
 import xaikit as xk
 import zoo
 from xaikit_explainers import MID
+from xaikit_explainers.mid.design import Design
+from xaikit_explainers.mid.moments import accumulate
 
 FIXTURES = Path(__file__).parent / "fixtures" / "midr"
 CASES = json.loads((FIXTURES / "cases.json").read_text())
@@ -49,6 +52,30 @@ def test_equals_dense_least_squares(seed):
     design, root = pd.get_dummies(cells).to_numpy(float), np.sqrt(data["w"].to_numpy())
     solution = np.linalg.lstsq(design * root[:, None], data["y"] * root)[0]
     assert_allclose(found, design @ solution, atol=1e-9)
+
+
+@given(
+    st.lists(
+        st.lists(st.integers(0, 3), min_size=1, max_size=2, unique=True), min_size=1, max_size=6
+    )
+)
+def test_the_moments_are_those_of_the_dense_design(terms):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(300, 3)), columns=[*"abc"]).mask(rng.random((300, 3)) < 0.1)
+    X["g"], (y, w) = rng.choice([*"pqrs"], 300), rng.random((2, 300))
+    axes = [
+        xk.Linear(feature="a", knots=np.array([-1.0, 0, 2]), has_missing=True),
+        xk.Linear(feature="b", knots=np.array([-1.0, 1])),
+        xk.Steps(feature="c", breaks=np.array([-0.5, 0, 0.5]), has_missing=True),
+        xk.Categories(feature="g", levels=pd.Index([*"pqr"])),
+    ]
+    own = [axis.design(X[axis.feature]).toarray() for axis in axes]
+    A = np.hstack(
+        [own[t[0]] if len(t) == 1 else khatri_rao(own[t[0]].T, own[t[1]].T).T for t in terms]
+    )
+    found = accumulate(Design([tuple(axes[at] for at in term) for term in terms]), X, y, w)
+    expected = (A.T * w) @ np.c_[A, y, np.ones(300)]
+    assert_allclose(np.c_[found.gram, found.cross, found.mass], expected, atol=1e-12)
 
 
 def test_defaults_recover_a_glm_exactly():

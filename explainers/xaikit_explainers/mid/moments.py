@@ -1,6 +1,7 @@
 """The sums that least squares needs, in one compiled pass and without a design matrix.
 
-A row touches at most two coefficients of a main effect and four of a pair: its *entries*.
+A row touches at most two coefficients of a main effect and four of a pair. Those are laid out in
+*couples* of neighbours, which the processor adds to in one step; a lone one is coupled with a zero.
 """
 
 from dataclasses import dataclass
@@ -11,10 +12,11 @@ import numpy as np
 import pandas as pd
 
 import xaikit as xk
+from xaikit_explainers.mid.couples import add_couple
 from xaikit_explainers.mid.design import Design
 
 _VALUES_PER_CHUNK = 2**19
-_ENTRIES_PER_PASS = 2**14
+_COUPLES_PER_PASS = 2**14
 
 
 @dataclass(frozen=True)
@@ -45,61 +47,65 @@ class Moments:
         return float((around_intercept + coefficients @ slope) / self.weight)
 
 
-class _Entries(NamedTuple):
-    """For each entry of a row, the two axes whose product it is and its step along each."""
+class _Couples(NamedTuple):
+    """For each couple of a row, the two axes whose product it is. It lies along the inner one."""
 
-    axis: xk.Ints  # (entries, 2); a main effect's second axis is the constant one
-    step: xk.Ints
-    stride: xk.Ints  # of the first axis, in the term's coefficients
+    outer: xk.Ints  # a main effect's is the constant axis
+    inner: xk.Ints
+    step: xk.Ints  # along the outer axis
+    stride: xk.Ints  # of the outer axis, in the term's coefficients
     start: xk.Ints  # of the term's coefficients
-    of_term: xk.Ints  # each term's range of entries
+    width: xk.Ints  # of the inner axis: 1 if the second of the couple is zero
+    of_term: xk.Ints  # each term's range of couples
 
 
 def accumulate(design: Design, X: pd.DataFrame, y: xk.Floats, weights: xk.Floats) -> Moments:
     """Sum the moments over the rows. Each is summed in row order, whatever the threads."""
     axes = list(dict.fromkeys(axis for term in design.terms for axis in term))
-    entries = _list_entries(design, axes)
+    couples, order = _lay_out(design, axes)
     # Two more columns hold the sums against y and against 1.
     sums = np.zeros((design.size, design.size + 2))
-    shares = _share_terms(entries.of_term, xk.thread_count())
+    shares = _share_terms(couples, xk.thread_count())
     for chunk in xk.track(xk.blocks(len(X), max(_VALUES_PER_CHUNK // len(axes), 8192))):
         first, heights = _place(axes, X.iloc[chunk])
         rows = first, heights, y[chunk].copy(), weights[chunk].copy()
-        xk.in_parallel(partial(_add_rows, entries, *rows, sums), shares)
-    gram = sums[:, :-2]
+        xk.in_parallel(partial(_add_rows, couples, *rows, sums), shares)
+
     for span in design.spans:
-        gram[span.stop :, span] = gram[span, span.stop :].T
+        sums[span.stop :, span] = sums[span, span.stop : -2].T
     powers = (float(np.sum(weights * y**power)) for power in range(3))
-    return Moments(gram, sums[:, -2].copy(), sums[:, -1].copy(), *powers)
+    gram = sums.take(order, axis=0).take(order, axis=1)
+    return Moments(gram, sums[order, -2], sums[order, -1], *powers)
 
 
-def _list_entries(design: Design, axes: list[xk.Axis]) -> _Entries:
+def _lay_out(design: Design, axes: list[xk.Axis]) -> tuple[_Couples, xk.Ints]:
+    """Return the couples, and where in the sums each of the design's coefficients is."""
     number = {axis: position for position, axis in enumerate(axes)}
-    listed, counts = [], [0]
-    for (one, *others), start in zip(design.terms, design.starts, strict=False):
-        other, width, stride = len(axes), 1, 1
-        if others:
-            other, width, stride = number[others[0]], others[0].width, others[0].size
+    listed, counts, order = [], [0], np.arange(design.size)
+    for term, span in zip(design.terms, design.spans, strict=True):
+        *others, inner = sorted(term, key=lambda axis: axis.width)
+        outer, steps = (number[others[0]], others[0].width) if others else (len(axes), 1)
         listed += [
-            (number[one], other, *steps, stride, start) for steps in np.ndindex(one.width, width)
+            (outer, number[inner], step, inner.size, span.start, inner.width)
+            for step in range(steps)
         ]
         counts.append(len(listed))
-    table = np.array(listed)
-    columns = (np.array(table[:, part]) for part in (slice(0, 2), slice(2, 4), 4, 5))
-    return _Entries(*columns, np.array(counts))  # type: ignore[call-arg]
+        if inner is not term[-1]:
+            order[span] = order[span].reshape(-1, inner.size).T.flatten()
+    return _Couples(*np.array(listed).T.copy(), np.array(counts)), order  # type: ignore[call-arg]
 
 
-def _share_terms(of_term: xk.Ints, threads: int) -> list[xk.Ints]:
+def _share_terms(couples: _Couples, threads: int) -> list[xk.Ints]:
     """Give each thread a run of terms, with equal work; it fills those terms' rows."""
-    later = of_term[-1] - of_term[:-1]
-    work = np.diff(of_term) * (later + 8)
+    starts = couples.of_term[:-1]
+    work = np.add.reduceat(couples.width, starts) * (len(couples.width) - starts + 6)
     owner = (np.cumsum(work) - work / 2) * threads // work.sum()
     return [np.flatnonzero(owner == thread) for thread in np.unique(owner)]
 
 
 def _place(axes: list[xk.Axis], X: pd.DataFrame) -> tuple[xk.Ints, xk.Floats]:
     first = np.zeros((len(axes) + 1, len(X)), np.uint32)
-    heights = np.empty((len(axes) + 1, 2, len(X)))
+    heights = np.zeros((len(axes) + 1, 2, len(X)))
     heights[-1] = 1
 
     def place(position: int) -> None:
@@ -112,7 +118,7 @@ def _place(axes: list[xk.Axis], X: pd.DataFrame) -> tuple[xk.Ints, xk.Floats]:
 
 @xk.kernel
 def _add_rows(
-    entries: _Entries,
+    couples: _Couples,
     first: xk.Ints,
     heights: xk.Floats,
     y: xk.Floats,
@@ -120,51 +126,48 @@ def _add_rows(
     sums: xk.Floats,
     terms: xk.Ints,
 ) -> None:
-    count = len(entries.start) + 2
-    per_pass = max(_ENTRIES_PER_PASS // count, 64)
-    columns, values = np.empty((per_pass, count), np.uint32), np.empty((per_pass, count))
+    count = len(couples.start) + 1
+    per_pass = max(_COUPLES_PER_PASS // count, 64)
+    columns, values = np.empty((per_pass, count), np.uint32), np.empty((per_pass, count, 2))
     for top in range(0, len(y), per_pass):
         rows = min(per_pass, len(y) - top)
-        for entry in range(entries.of_term[terms[0]], count - 2):
-            one, other = entries.axis[entry, 0], entries.axis[entry, 1]
-            step, other_step = entries.step[entry, 0], entries.step[entry, 1]
-            stride = entries.stride[entry]
-            start = entries.start[entry] + step * stride + other_step
-            along, across = first[one, top:], first[other, top:]
-            height, other_height = heights[one, step, top:], heights[other, other_step, top:]
+        for at in range(couples.of_term[terms[0]], count - 1):
+            outer, inner, stride = couples.outer[at], couples.inner[at], couples.stride[at]
+            start = couples.start[at] + couples.step[at] * stride
+            across, height = first[outer, top:], heights[outer, couples.step[at], top:]
+            along = first[inner, top:]
+            lower, upper = heights[inner, 0, top:], heights[inner, 1, top:]
             for row in range(rows):
-                columns[row, entry] = start + along[row] * stride + across[row]
-                values[row, entry] = height[row] * other_height[row]
+                columns[row, at] = start + across[row] * stride + along[row]
+                values[row, at, 0] = height[row] * lower[row]
+                values[row, at, 1] = height[row] * upper[row]
         for row in range(rows):
-            columns[row, count - 2], values[row, count - 2] = len(sums), y[top + row]
-            columns[row, count - 1], values[row, count - 1] = len(sums) + 1, 1.0
+            columns[row, -1], values[row, -1, 0], values[row, -1, 1] = len(sums), y[top + row], 1.0
         # Term by term, so that the part of the sums being added to stays in the cache.
         for term in terms:
-            low, high = np.uint64(entries.of_term[term]), np.uint64(entries.of_term[term + 1])
-            _add_term(low, high, columns[:rows], values[:rows], weights[top:], sums)
+            low, high = np.uint64(couples.of_term[term]), np.uint64(couples.of_term[term + 1])
+            _add_term(low, high, couples.width[low], columns[:rows], values, weights[top:], sums)
 
 
 @xk.kernel
 def _add_term(
     low: np.uint64,
     high: np.uint64,
+    width: int,
     columns: xk.Ints,
     values: xk.Floats,
     weights: xk.Floats,
     sums: xk.Floats,
 ) -> None:
-    """Add the products of one term's entries with its own and all later ones."""
-    one, count = np.uint64(1), np.uint64(columns.shape[1])
+    """Add the products of one term's couples with its own and all later ones."""
+    count, flat, length = np.uint64(columns.shape[1]), sums.reshape(-1), sums.shape[1]
     for row in range(len(columns)):
-        if high - low == one:
-            line, factor = columns[row, low], weights[row] * values[row, low]
-            for entry in range(low, count):
-                sums[line, columns[row, entry]] += factor * values[row, entry]
-            continue
-        for own in range(low, high, np.uint64(2)):
-            line, factor = columns[row, own], weights[row] * values[row, own]
-            next_line, next_factor = columns[row, own + one], weights[row] * values[row, own + one]
-            for entry in range(low, count):
-                column, value = columns[row, entry], values[row, entry]
-                sums[line, column] += factor * value
-                sums[next_line, column] += next_factor * value
+        for own in range(low, high):
+            line, next_line = columns[row, own] * length, (columns[row, own] + 1) * length
+            factor = weights[row] * values[row, own, 0]
+            next_factor = weights[row] * values[row, own, 1]
+            for at in range(low, count):
+                column, lower, upper = columns[row, at], values[row, at, 0], values[row, at, 1]
+                add_couple(flat, line + column, factor, lower, upper)
+                if width == 2:
+                    add_couple(flat, next_line + column, next_factor, lower, upper)
