@@ -32,6 +32,16 @@ def french():
     return lightgbm.Booster(model_file=data_file("french-motor/lightgbm.txt")), *halves
 
 
+def french_comparison(folder):
+    """Return Python's arguments for ``xaikit compare`` on those, with its page in a folder."""
+    model, train, test = (
+        str(data_file(f"french-motor/{name}"))
+        for name in ("lightgbm.txt", "train.parquet", "test.parquet")
+    )
+    roles = ["--target", "Frequency", "--weight", "Exposure", "-q", "-o", f"{folder}/page.html"]
+    return ["-m", "xaikit", "compare", model, train, "--test", test, *roles]
+
+
 def coded(frame):
     """Code labels as numbers, since some peers cannot read categorical splits."""
     numbers = frame.apply(lambda c: c if c.dtype.kind in "if" else c.astype("category").cat.codes)

@@ -126,12 +126,15 @@ def _diagnostics_bands(job):
         compute_bias(y, predicted, column, bin_method="quantile")
 
 
-def _jobs(kind):
+def _jobs(kind, times=1):
+    """Return a model's jobs, on so many times the usual rows."""
+
     def job(title, rows, background, ours, peers, **options):
         # With a network, nearly all of anyone's time is in its own predict.
         goals = dict.fromkeys(peers, 0) if kind == "network" else {}
+        rows, background = (rows, times * background) if rows == 1 else (times * rows, background)
         return Job(
-            f"{title}, {kind}",
+            f"{title}, {kind}: {rows:,} rows × {background:,} background",
             partial(_case, kind, rows, background),
             {"xaikit": ours} | peers,
             goals,
@@ -150,45 +153,46 @@ def _jobs(kind):
         "scikit-learn": _sklearn_permutation,
         "model-diagnostics": _diagnostics_permutation,
     }
+    prefix = f"peers-{kind}" + f"-{times}x" * (times > 1)
     in_order = BreakDown([f"x{at}" for at in range(8)], orders=0)
     return {
-        f"peers-{kind}-exact": job(
-            "exact Shapley values, 20 × 70",
+        f"{prefix}-exact": job(
+            "exact Shapley values",
             20,
             70,
             partial(_ours, "kernel_shap", "attributions"),
             {"lightshap": _lightshap},
         ),
-        f"peers-{kind}-pdp": job(
-            "partial dependence, 20 points, 5,000 rows",
+        f"{prefix}-pdp": job(
+            "partial dependence, 20 points",
             1,
             5000,
             effects(PDP(20, ice=0)),
             dependence,
         ),
-        f"peers-{kind}-ale": job(
-            "ALE, 20 steps, 40,000 rows",
+        f"{prefix}-ale": job(
+            "ALE, 20 steps",
             1,
             40_000,
             effects(ALE(21)),
             {"effector": partial(_effector, "ALE")},
         ),
-        f"peers-{kind}-lime": job(
-            "LIME, 50 rows",
+        f"{prefix}-lime": job(
+            "LIME",
             50,
             10_000,
             partial(as_yardstick, partial(_ours, LIME(), "attributions")),
             {"lime": _lime},
         ),
-        f"peers-{kind}-break-down": job(
-            "break-down, 50 × 1,000",
+        f"{prefix}-break-down": job(
+            "break-down",
             50,
             1000,
             partial(_ours, in_order, "attributions"),
             {"NumPy": _plain_break_down},
         ),
-        f"peers-{kind}-permutation": job(
-            "permutation importance, 20,000 rows",
+        f"{prefix}-permutation": job(
+            "permutation importance",
             1,
             20_000,
             _our_permutation,
@@ -198,7 +202,8 @@ def _jobs(kind):
     }
 
 
-JOBS = {name: job for kind in _MODELS for name, job in _jobs(kind).items()} | {
+JOBS = {name: job for kind in _MODELS for name, job in _jobs(kind).items()} | _jobs("glm", 10)
+JOBS |= {
     "peers-glm-linear": Job(
         "Shapley values of a GLM, 50,000 × 50,000",
         partial(_case, "glm", 50_000, 50_000),

@@ -38,7 +38,7 @@ def _run(title, *arguments, **environment):
 
 
 def start_up():
-    """Time the commands on the demo: first with nothing compiled, and then again."""
+    """Time the commands: the demo first with nothing compiled, and then again."""
     print("\nstart-up")
     _run("import xaikit", "-c", "import xaikit")
     _run("xaikit --help", "-m", "xaikit", "--help")
@@ -47,6 +47,7 @@ def start_up():
         for title in ("xaikit demo, first run", "xaikit demo, again"):
             _run(title, *demo, NUMBA_CACHE_DIR=folder)
         _run("xaikit report", "-m", "xaikit", "report", "-q", f"{folder}/s")
+        _run("xaikit compare, French motor", *cases.french_comparison(folder))
 
 
 def streaming():

@@ -117,14 +117,8 @@ def _sklearn_permutation(job):
 
 
 def _whole_comparison(job):
-    model, train, test = (
-        str(cases.data_file(f"french-motor/{name}"))
-        for name in ("lightgbm.txt", "train.parquet", "test.parquet")
-    )
     with tempfile.TemporaryDirectory() as folder:
-        roles = ["--target", "Frequency", "--weight", "Exposure", "-q", "-o", f"{folder}/page.html"]
-        command = [sys.executable, "-m", "xaikit", "compare", model, train, "--test", test, *roles]
-        subprocess.run(command, check=True)
+        subprocess.run([sys.executable, *cases.french_comparison(folder)], check=True)
 
 
 def _predicted():
