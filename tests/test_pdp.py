@@ -91,3 +91,14 @@ def test_the_h_statistics_weigh_the_explained_rows():
     repeated = xk.explain(problem, PDP(pairs="all"), data.loc[data.index.repeat(data["w"]), :"b"])
     assert_allclose(weighted.tables["h"], repeated.tables["h"])
     assert_allclose(weighted.interactions, repeated.interactions)
+
+
+def test_grids_keep_their_weight_at_the_ends_of_the_floats():
+    def grid(values, points):
+        return xk.Problem(lambda X: np.tanh(X["x"]), pd.DataFrame({"x": values})).grid("x", points)
+
+    assert grid([-np.inf, 0, 1, 2, np.inf], [-np.inf, 1, np.inf])["weight"].tolist() == [1, 3, 1]
+    for size in (1.7e308, 1e-320):
+        found = grid(np.linspace(-1, 1, 200) * size, 10)
+        assert found["value"].iloc[[0, -1]].tolist() == [-size, size]
+        assert_allclose(found["weight"].sum(), 200)

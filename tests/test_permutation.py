@@ -3,6 +3,9 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from sklearn import metrics
+from sklearn.base import clone
+from sklearn.ensemble import GradientBoostingClassifier
+from sklearn.linear_model import LogisticRegression
 
 import xaikit as xk
 import zoo
@@ -78,3 +81,18 @@ def test_clipped_probabilities_and_sampled_rows_are_recorded():
     notes = xk.explain(problem, Permutation(loss="log_loss", max_rows=50)).notes
     assert notes[0].startswith("Log loss clips")
     assert notes[1] == "Scores 50 of the 200 rows."
+
+
+@pytest.mark.parametrize(
+    "model", [LogisticRegression(), GradientBoostingClassifier(max_depth=1, learning_rate=0.5)]
+)
+def test_tied_scores_stay_tied_for_a_loss_that_ranks(model):
+    rng = np.random.default_rng(1)
+    X = pd.DataFrame(rng.integers(2, size=(2000, 2 if hasattr(model, "C") else 8))).add_prefix("x")
+    y = (rng.random(2000) < 1 / (1 + np.exp(1.5 - 2 * X["x0"] - 0.5 * X.sum(axis=1)))) * 1
+    model = clone(model).fit(X, y)
+    fast, slow = (
+        xk.explain(xk.Problem(model, X, target=y, engine=engine), Permutation(loss="auc"), 1)
+        for engine in ("auto", "blackbox")
+    )
+    assert_allclose(fast.importances.values, slow.importances.values, atol=1e-12)

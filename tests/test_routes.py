@@ -6,7 +6,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from sklearn.compose import make_column_transformer
 from sklearn.ensemble import GradientBoostingClassifier
+from sklearn.feature_selection import SelectKBest, f_regression
+from sklearn.linear_model import Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+from sklearn.tree import DecisionTreeRegressor
+from xgboost import XGBRegressor
 
 import brute
 import xaikit as xk
@@ -124,7 +131,9 @@ def test_each_route_permutes_as_the_model_would(name):
         for X, drawn in zip(by_hand, donors, strict=True):
             X[features] = background.X[features].take(drawn).set_axis(X.index)
         expected = [problem.engine.predict(X) for X in by_hand]
-        assert_allclose(problem.engine.permuted(rows, features, donors), expected, atol=1e-12)
+        for keep_ties in (True, False):
+            found = problem.engine.permuted(rows, features, donors, keep_ties=keep_ties)
+            assert_allclose(found, expected, atol=1e-12)
 
 
 def test_a_wide_ensemble_permutes_through_the_few_trees_that_matter():
@@ -135,8 +144,9 @@ def test_a_wide_ensemble_permutes_through_the_few_trees_that_matter():
     donors = np.random.default_rng(1).integers(400, size=400)
     for name in X:
         expected = model.decision_function(X.assign(**{name: X[name].to_numpy()[donors]}))
-        assert_allclose(problem.engine.permuted(X, name, donors), expected, atol=1e-12)
-    assert (problem.engine.permuted(X, "x39", donors) == problem.engine.predict(X)).all()
+        found = problem.engine.permuted(X, name, donors, keep_ties=False)
+        assert_allclose(found, expected, atol=1e-12)
+    assert (found == problem.engine.predict(X)).all()  # the last feature is unused
 
 
 @given(*[st.lists(st.floats(allow_nan=is_value), max_size=40) for is_value in (False, True)])
@@ -144,3 +154,38 @@ def test_values_are_placed_among_edges_as_numpy_would(edges, values):
     edges, values = np.sort(edges), np.array(values * 20 + edges)
     expected = np.where(np.isnan(values), -1, np.searchsorted(edges, values))
     assert xk.counts_below(edges, values, -1).tolist() == expected.tolist()
+
+
+def test_a_model_may_write_to_the_array_that_it_makes():
+    def model(X):
+        values = X.to_numpy()
+        values[:, 0] *= 2
+        return values.sum(axis=1)
+
+    data = pd.DataFrame({"a": [1.0, 2.0], "b": [10.0, 20.0]})
+    assert xk.Problem(model, data).engine.predict(data).tolist() == [12, 24]
+
+
+@pytest.mark.parametrize(
+    ("is_sparse", "rest", "most"),
+    [
+        (True, [Ridge()], 20_000),
+        (True, [XGBRegressor(booster="gblinear", n_estimators=1)], 8388),
+        (False, [SelectKBest(f_regression, k=5), DecisionTreeRegressor()], 8388),
+    ],
+)
+def test_batches_are_small_where_labels_become_dense(is_sparse, rest, most):
+    data, sizes = pd.DataFrame({"zone": pd.Categorical(np.arange(20_000) % 2000)}), []
+
+    class Counting(OneHotEncoder):
+        def transform(self, X):
+            sizes.append(len(X))
+            return super().transform(X)
+
+    model = make_pipeline(
+        make_column_transformer((Counting(sparse_output=is_sparse, dtype="f4"), ["zone"])), *rest
+    )
+    problem = xk.Problem(model.fit(data[:2000], np.arange(2000.0)), data)
+    problem.engine.predict(data)
+    assert problem.engine.route != "blackbox"
+    assert max(sizes) == most

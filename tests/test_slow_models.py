@@ -138,3 +138,9 @@ def test_rows_share_calls_of_the_model_and_keep_their_own_values():
     assert len(sizes) < 10
     assert_array_equal(together.values, np.vstack([one.values for one in alone]))
     assert_array_equal(together.stderr, np.vstack([one.stderr for one in alone]))
+
+
+@pytest.mark.parametrize("rows", [100, 1500])
+def test_an_estimate_ends_though_no_feature_moves_the_prediction(rows):
+    problem = xk.Problem(lambda X: 1.0 * (X["x0"] > 9), noise(rows, 15))
+    assert not xk.explain(problem, "shapley", 2).attributions.values.any(axis=None)

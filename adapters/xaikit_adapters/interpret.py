@@ -58,6 +58,7 @@ class EBMAdapter:
             classes=model.classes_.tolist() if hasattr(model, "classes_") else None,
             score_count=np.size(model.intercept_),
             categories=dict.fromkeys(X.columns[nominal]),
+            expands_labels=False,
             terms=lambda: _read_terms(model, X),
         )
 

@@ -33,5 +33,6 @@ class SurrogateAdapter:
             description="Additive surrogate",
             raw=model.predict,
             link=link,
+            expands_labels=False,
             terms=lambda: xk.TermModel.of(model, X),
         )

@@ -160,7 +160,7 @@ def _accumulate(
     is_everyone = np.array_equal(rows, np.arange(len(background)))
     donors = moves.holder[np.array([moves.start, moves.end])].take(step, axis=1)
     moved = background if is_everyone else background.take(rows)
-    low, high = problem.engine.permuted(moved, [name], donors)
+    low, high = problem.engine.permuted(moved, [name], donors, keep_ties=False)
     total = np.maximum(np.bincount(step, weights, steps), 1e-300)
     means, variances = np.bincount(step, weights * (high - low), steps) / total, np.zeros(steps)
     if is_sampled.any():

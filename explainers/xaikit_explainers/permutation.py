@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -152,15 +153,15 @@ class _Scorer:
             clipped += loss.clipped_rows(predictions)
             return estimate
 
+        may_rank = loss is not None and not loss.is_by_row
+        permuted = partial(engine.permuted, response=loss is not None, keep_ties=may_rank)
         baseline = score(own)
         found: dict[Any, Any] = {"baseline": xk.Tally.of(baseline), "rows": len(rows)}
         for position, features in enumerate(xk.track(self.groups)):
             repeats = [
                 score(predictions).values
                 for part in xk.blocks(len(donors), 5)
-                for predictions in engine.permuted(
-                    rows, features, donors[part], response=loss is not None
-                )
+                for predictions in permuted(rows, features, donors[part])
             ]
             found[position] = xk.Tally.of(
                 xk.Estimate(np.mean(repeats, axis=0), baseline.weights) - baseline

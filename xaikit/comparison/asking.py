@@ -166,7 +166,8 @@ class _Asker:
 
 
 def _shapley_of(surrogate: AdditiveSurrogate, problem: Problem, rows: Sample) -> pd.DataFrame:
-    route = TermRoute(TermModel.of(surrogate, problem.features), problem.schema, problem.features)
+    model = TermModel.of(surrogate, problem.features)
+    route = TermRoute(model, problem.schema, problem.features, expands_labels=False)
     X, weights = problem.background.X, problem.background.weights
     batches = blocks(len(X), VALUES_PER_BATCH // len(route.sources))
     parts = ((route.encode(X.iloc[batch]), weights[batch]) for batch in batches)

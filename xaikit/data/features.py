@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -70,6 +69,11 @@ class Feature:
         """The levels of an ordered category, from lowest to highest; else None."""
         return self.dtype.categories if getattr(self.dtype, "ordered", False) else None
 
+    @property
+    def is_float(self) -> bool:
+        """Whether it is a number in double precision, which `encode` leaves as it is."""
+        return self.levels is None and self.dtype == np.float64
+
     def covering(self, column: pd.Series) -> "Feature":
         """Return this feature with the column's new labels appended, so that old codes hold."""
         if self.levels is None:
@@ -106,7 +110,7 @@ class Feature:
             if isinstance(self.dtype, pd.DatetimeTZDtype):
                 times = times.dt.tz_localize("UTC")
             return times.astype(self.dtype).array
-        if self.dtype == np.float64:
+        if self.is_float:
             return values.copy()
         with np.errstate(invalid="ignore", over="ignore"):
             cast = values.astype(self.dtype)
@@ -141,10 +145,6 @@ class Schema(Mapping[Name, Feature]):
 
     def __contains__(self, name: object) -> bool:
         return name in self._features
-
-    @cached_property
-    def _columns(self) -> pd.Index:
-        return pd.Index(list(self))
 
     def names(self, features: Name | Iterable[Name]) -> list[Name]:
         """Return one feature or several as a list, refusing any that is unknown."""
@@ -184,12 +184,13 @@ class Schema(Mapping[Name, Feature]):
 
     def decode(self, matrix: Floats) -> pd.DataFrame:
         """Undo `encode`."""
-        if all(f.levels is None and f.dtype == np.float64 for f in self.values()):
-            # One block, which a model can view as an array without gathering it.
-            return pd.DataFrame(matrix.copy().T, columns=self._columns, copy=False)
-        columns = zip(self.values(), matrix, strict=True)
         index = pd.RangeIndex(matrix.shape[1])  # shared, so that pandas has nothing to align
-        return pd.DataFrame({f.name: f.decode(v, index) for f, v in columns}, index, copy=False)
+        # Plain floats need no Series. Each column is a block, so `to_numpy` gives a model a copy.
+        columns = {
+            f.name: values.copy() if f.is_float else f.decode(values, index)
+            for f, values in zip(self.values(), matrix, strict=True)
+        }
+        return pd.DataFrame(columns, index, copy=False)
 
     def conform(self, table: Any, what: str) -> pd.DataFrame:
         """Return a table's feature columns, in order and in the dtypes that the model is given."""

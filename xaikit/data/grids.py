@@ -94,15 +94,15 @@ def _spread(points: Floats, mass: Floats, size: int) -> Floats:
     """Pick half by weighted quantile, for the bulk, and half evenly in range, for the tails."""
     if len(points) <= size:
         return points
-    even = np.linspace(points[0], points[-1], max(size // 2, 2))
-    above = np.searchsorted(points, even)
-    beside = np.union1d(np.maximum(above - 1, 0), above)
-    by_range = np.rint(np.interp(even, points[beside], beside)).astype(np.intp)
+    steps = np.linspace(0, 1, max(size // 2, 2))
+    even = points[0] * (1 - steps) + points[-1] * steps  # their difference could overflow
+    above = np.searchsorted(points, even).clip(1, len(points) - 1)
+    by_range = above - (even <= points[above - 1] / 2 + points[above] / 2)
     shares = (np.arange(size - len(even)) + 0.5) / max(size - len(even), 1)
     # The margin keeps a share that falls on a step on the same side, whatever the weights' scale.
     running = np.cumsum(mass)
     by_weight = np.searchsorted(running, (shares - 1e-10) * running[-1])
-    return points[np.union1d(by_range, by_weight)]
+    return np.asarray(points[np.union1d(by_range, by_weight)])
 
 
 @kernel
@@ -112,8 +112,10 @@ def _share_out(points: Floats, mass: Floats, kept: Floats) -> Floats:
         while above < len(kept) - 1 and kept[above] < points[at]:
             above += 1
         below = max(above - 1, 0)
-        lower_share = (kept[above] - points[at]) / (kept[above] - kept[below])
-        lower_share = 1.0 if np.isnan(lower_share) else min(max(lower_share, 0.0), 1.0)
+        lower_share = 0.0
+        if points[at] < kept[above]:
+            lower_share = (kept[above] - points[at]) / (kept[above] - kept[below])
+            lower_share = lower_share if lower_share < 1 else 1.0  # as it is below infinity
         shared[below] += mass[at] * lower_share
         shared[above] += mass[at] * (1 - lower_share)
     return shared

@@ -51,8 +51,8 @@ class AdaptedModel:
         What it predicts, if that is a function of a column, such as ``np.log(price)``.
     needs_offset : bool
         Whether it is known to have been trained with an offset.
-    is_sparse : bool
-        Whether it is known to code labels sparsely, so that many levels need no smaller batches.
+    expands_labels : bool
+        Whether it may make a dense column of each label, so that many levels need small batches.
     trees, terms : callable, optional
         Return the model as a `TreeModel` or a `TermModel`, or raise `NotApplicable` to say why not.
     """
@@ -69,7 +69,7 @@ class AdaptedModel:
     is_described: bool = True
     target_expression: str | None = None
     needs_offset: bool = False
-    is_sparse: bool = False
+    expands_labels: bool = True
     trees: Callable[[], TreeModel] | None = None
     terms: Callable[[], TermModel] | None = None
 

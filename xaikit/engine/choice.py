@@ -46,11 +46,12 @@ def choose_route(
         return black_box, "the black-box engine was asked for"
     try:
         if model.trees is not None:
-            trees = TreeRoute(model.trees(), schema, inputs, np.flatnonzero(scale.mix))
+            needed = np.flatnonzero(scale.mix)
+            trees = TreeRoute(model.trees(), schema, inputs, needed, model.expands_labels)
             verify(trees, schema.decode(trial), expected)
             return trees, None
         if model.terms is not None:
-            terms = TermRoute(model.terms(), schema, inputs, model.is_sparse)
+            terms = TermRoute(model.terms(), schema, inputs, model.expands_labels)
             _verify_terms(terms, black_box, schema, trial, expected)
             return terms, None
     except NotApplicable as reason:

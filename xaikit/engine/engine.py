@@ -239,7 +239,13 @@ class Engine:
         return np.asarray(by_point[rank].T)
 
     def permuted(
-        self, rows: Any, features: Any, donors: Ints | None = None, *, response: bool = False
+        self,
+        rows: Any,
+        features: Any,
+        donors: Ints | None = None,
+        *,
+        response: bool = False,
+        keep_ties: bool = True,
     ) -> Floats:
         """Return η with some features taken, together, from a background row.
 
@@ -252,6 +258,9 @@ class Engine:
             drawn by weight, the same in every call. A few rows of donors give as many of results.
         response : bool
             Return what `response` does, in place of η.
+        keep_ties : bool
+            Whether rows that the model scores alike must be equal to the last bit, as ranks need.
+            Without that, trees and terms can be much quicker.
         """
         rows = self._rows.sample(rows)
         matrix = self._rows.matrix(rows)
@@ -259,13 +268,12 @@ class Engine:
             donors = self._background.draw(matrix.shape[1], np.random.default_rng(self._seed))
         replaced = self._noted(self._schema.mask(features))[self._route.sources]
         theirs, own = self._rows.matrix(self._background)[replaced], self._rows.raw(rows)
+        substitute = self._route.substituted if keep_ties else self._route.shifted
         drawn = np.atleast_2d(donors)
         scores = np.empty((len(drawn), *own.shape))
         for batch in blocks(len(own), VALUES_PER_BATCH // max(len(matrix), 1)):
             donated = theirs.take(drawn[:, batch], axis=1).swapaxes(0, 1)
-            scores[:, batch] = self._route.substituted(
-                matrix[:, batch], own[batch], replaced, donated
-            )
+            scores[:, batch] = substitute(matrix[:, batch], own[batch], replaced, donated)
         found = [
             self._scale.response(raw, rows.offset) if response else self._scale.eta(raw)
             for raw in scores

@@ -63,15 +63,19 @@ class Route(Protocol):
             known.append((values, scores))
         return found
 
+    def shifted(
+        self, matrix: NDArray[Any], raw: Floats, replaced: Bools, donated: NDArray[Any]
+    ) -> Floats:
+        """Return the same but for rounding, which a route may find by adding just the change."""
+        return self.substituted(matrix, raw, replaced, donated)
 
-def rows_per_batch(width: int) -> int:
-    """Size batches so that one with so many numbers to a row takes about 128 MB."""
-    return int(np.clip(2**24 // max(width, 1), 256, 2**17))
 
-
-def width_of(schema: Schema, is_sparse: bool) -> int:
-    """Return how many numbers a model may make of a row, by coding its labels one-hot."""
-    return sum(1 if is_sparse or f.levels is None else len(f.levels) for f in schema.values())
+def rows_per_batch(schema: Schema, expands_labels: bool, columns: int = 1) -> int:
+    """Size batches so that one takes about 128 MB: in so many columns, or with labels one-hot."""
+    widths = (
+        len(f.levels) if f.levels is not None and expands_labels else 1 for f in schema.values()
+    )
+    return int(np.clip(2**24 // max(sum(widths), columns, 1), 1024, 2**17))
 
 
 def require_match(gaps: Floats, tolerance: float, form: str, where: str) -> None:
@@ -96,7 +100,7 @@ class BlackBoxRoute(Route):
         self._schema = schema
         self._inputs = list(inputs)
         self._offset = offset
-        self._most_rows = rows_per_batch(width_of(schema, model.is_sparse))
+        self._most_rows = rows_per_batch(schema, model.expands_labels)
         self.seconds_per_row = 0.0  # in the largest call so far
         self.rows_timed = 0
 

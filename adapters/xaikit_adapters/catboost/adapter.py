@@ -55,6 +55,7 @@ class CatBoostAdapter:
             classes=classes,
             score_count=score_count,
             categories=dict.fromkeys(X.columns[model.get_cat_feature_indices()]),
+            expands_labels=False,
             trees=lambda: read_trees(model, raw, score_count),
         )
 

@@ -73,6 +73,7 @@ class LightGBMAdapter:
             classes=classes,
             score_count=text.score_count,
             categories=categories,
+            expands_labels=False,
             trees=trees,
         )
 

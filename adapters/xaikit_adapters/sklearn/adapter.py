@@ -118,11 +118,13 @@ def _adapt_pipeline(transformers: list[Any], last: Any, X: pd.DataFrame) -> xk.A
             description=f"{inner.description} in a Pipeline",
             raw=lambda rows: inner.raw(transform(rows)),
             categories={},
-            is_sparse=hasattr(trial, "toarray"),
+            expands_labels=not (inner.terms and stays_sparse),
             under_offset=under_offset and (lambda: through_transformers(under_offset())),
             trees=inner.trees and partial(trees, inner.trees),
             terms=inner.terms and partial(terms, inner.terms),
         )
 
     trial = xk.try_model(transform, X)
+    # Only scikit-learn's own linear models are sure to leave a sparse matrix so.
+    stays_sparse = hasattr(trial, "toarray") and isinstance(_adapter_for(last), SklearnAdapter)
     return through_transformers(xk.adapter_for(last).adapt(last, as_frame(trial)))

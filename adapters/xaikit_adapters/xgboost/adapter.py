@@ -123,6 +123,7 @@ def _present(
         classes=classes,
         score_count=export.score_count,
         categories={X.columns[position]: list(known) for position, known in labels.items()},
+        expands_labels=False,
         under_offset=partial(_present, model, booster, export, X, zero_margin=True),
         trees=None if export.is_linear else trees,
         terms=terms if export.is_linear else None,

@@ -22,6 +22,7 @@ from xaikit.engine.shapley.games import Asking, Games
 
 FEWEST_WALKS = 6
 _FIRST_ROUND = 48  # pairs of walks, before a feature may be called idle or the precision reached
+_LEAST_CHARGE = 2  # for a pair of walks, or free ones would be taken without end
 _SPARE = 1.25  # rounds of the whole background that it takes to estimate the error too
 
 
@@ -120,7 +121,7 @@ class Estimator:
         idle = np.zeros(features, np.bool_)
         wanted = max(_FIRST_ROUND - len(required), len(required) // 4)
         while True:
-            left = self.budget - games.spent - _walk_costs(games, required, idle).sum()
+            left = self.budget - self._charged(donors) - _walk_costs(games, required, idle).sum()
             # Keep some back for the walks that an idle feature turns out to spoil.
             kept = idle.any() * (0.25 if len(donors) > 4 * _FIRST_ROUND else 0.55)
             chosen = _affordable(games, choose, wanted, idle, left * (1 - kept))
@@ -137,9 +138,15 @@ class Estimator:
             ):
                 break
             idle, required = np.count_nonzero(credits, axis=0) == 0, required[:0]
-            idle &= idle.mean() > 0.2 and games.spent < 0.9 * self.budget and len(chosen) > 0
+            idle &= (
+                idle.mean() > 0.2 and self._charged(donors) < 0.9 * self.budget and len(chosen) > 0
+            )
             wanted = len(donors) if self.precision else self.budget
         return values, np.sqrt(variance)
+
+    def _charged(self, donors: Ints) -> int:
+        """Return what the walks from these donors have used of the budget."""
+        return max(self.games.spent, _LEAST_CHARGE * len(donors))
 
 
 def _allow_for_rare(variance: Floats, credits: Floats) -> Floats:
@@ -158,7 +165,7 @@ def _cost(steps: Ints) -> Ints:
 def _walk_costs(games: Games, donors: Ints, idle: Bools) -> Ints:
     differs = games.differing(donors)
     steps = (differs & ~idle).sum(axis=1) + (differs & idle).any(axis=1)
-    return np.maximum(_cost(steps), 2)  # a free walk must not be taken without end
+    return np.maximum(_cost(steps), _LEAST_CHARGE)
 
 
 def _affordable(

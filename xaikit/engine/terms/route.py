@@ -10,7 +10,7 @@ from xaikit.aliases import Bools, Floats, Ints, Name
 from xaikit.data.features import Schema
 from xaikit.data.frames import select
 from xaikit.engine.calling import refuse_missing
-from xaikit.engine.routes import Route, rows_per_batch, width_of
+from xaikit.engine.routes import Route, rows_per_batch
 from xaikit.engine.terms.model import TermModel
 from xaikit.surrogate.additive import Term
 from xaikit.surrogate.axes import Axis, Basis
@@ -35,13 +35,13 @@ class TermRoute(Route):
     name = "additive"
 
     def __init__(
-        self, model: TermModel, schema: Schema, inputs: Sequence[Name], is_sparse: bool = False
+        self, model: TermModel, schema: Schema, inputs: Sequence[Name], expands_labels: bool
     ) -> None:
         self.model = model
         self.intercepts = np.array([score.intercept for score in model.scores], np.float64)
         self.rows_predicted = 0
         self._schema, self._inputs = schema, list(inputs)
-        self._most_rows = rows_per_batch(width_of(schema, is_sparse or model.encode is None))
+        self._most_rows = rows_per_batch(schema, expands_labels)
         position = {name: position for position, name in enumerate(schema)}
         feature_of = {column: position[inputs[at]] for column, at in model.sources.items()}
         self._mains: list[tuple[int, Term]] = []
@@ -79,10 +79,10 @@ class TermRoute(Route):
         self.rows_predicted += matrix.shape[1]
         return scores.T
 
-    def substituted(self, matrix: Floats, raw: Floats, replaced: Bools, donated: Floats) -> Floats:
+    def shifted(self, matrix: Floats, raw: Floats, replaced: Bools, donated: Floats) -> Floats:
         """Add the changes in the main effects, unless the columns are in a pair as well."""
         if replaced[len(self.intercepts) * len(self._schema) :].any():
-            return super().substituted(matrix, raw, replaced, donated)
+            return self.substituted(matrix, raw, replaced, donated)
         self.rows_predicted += len(donated) * len(raw)
         changes = (donated - matrix[replaced]).reshape(len(donated), raw.shape[1], -1, len(raw))
         return np.asarray(raw + changes.sum(axis=2).swapaxes(1, 2))

@@ -27,7 +27,12 @@ class TreeRoute(Route):
     name = "tree"
 
     def __init__(
-        self, model: TreeModel, schema: Schema, inputs: Sequence[Name], needed: Ints
+        self,
+        model: TreeModel,
+        schema: Schema,
+        inputs: Sequence[Name],
+        needed: Ints,
+        expands_labels: bool,
     ) -> None:
         position = {name: position for position, name in enumerate(schema)}
         self.feature_of_column: Ints = np.array([position[inputs[at]] for at in model.sources])
@@ -38,6 +43,7 @@ class TreeRoute(Route):
         self.model = model
         self._schema = schema
         self._inputs = list(inputs)
+        self._most_rows = rows_per_batch(schema, expands_labels, len(model.sources))
         self._predictors = [self._predictor(score) for score in needed]
 
     def columns(self, X: pd.DataFrame) -> Floats:
@@ -49,7 +55,7 @@ class TreeRoute(Route):
 
     def encode(self, X: pd.DataFrame) -> Ints:
         """Return the bins of a frame of features."""
-        batches = blocks(len(X), rows_per_batch(len(self.model.sources)))
+        batches = blocks(len(X), self._most_rows)
         bins = [self.forest.binning.apply(self.columns(X.iloc[batch])) for batch in batches]
         return np.concatenate(bins, axis=1)
 
@@ -62,12 +68,12 @@ class TreeRoute(Route):
         self.rows_predicted += len(scores)
         return scores
 
-    def substituted(self, matrix: Ints, raw: Floats, replaced: Bools, donated: Ints) -> Floats:
+    def shifted(self, matrix: Ints, raw: Floats, replaced: Bools, donated: Ints) -> Floats:
         """Follow just the trees that test the columns, if those are few."""
         forest = self.forest
         trees = np.flatnonzero(forest.per_tree(np.append(replaced, False)[forest.nodes.column]))
         if len(trees) > _FEW_TREES * forest.tree_count:
-            return super().substituted(matrix, raw, replaced, donated)
+            return self.substituted(matrix, raw, replaced, donated)
         self.rows_predicted += len(donated) * len(raw)
         found, bins = np.repeat(raw[None], len(donated), axis=0), matrix.copy()
         for score in self.needed if len(trees) else ():
