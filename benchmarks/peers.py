@@ -134,7 +134,7 @@ def _jobs(kind, times=1):
         goals = dict.fromkeys(peers, 0) if kind == "network" else {}
         rows, background = (rows, times * background) if rows == 1 else (times * rows, background)
         return Job(
-            f"{title}, {kind}: {rows:,} rows × {background:,} background",
+            f"{title}, {kind}: {xk.counted(rows, 'row')} × {background:,} background",
             partial(_case, kind, rows, background),
             {"xaikit": ours} | peers,
             goals,

@@ -158,14 +158,13 @@ class _Scorer:
         baseline = score(own)
         found: dict[Any, Any] = {"baseline": xk.Tally.of(baseline), "rows": len(rows)}
         for position, features in enumerate(xk.track(self.groups)):
-            repeats = [
+            losses = sum(
                 score(predictions).values
                 for part in xk.blocks(len(donors), 5)
                 for predictions in permuted(rows, features, donors[part])
-            ]
-            found[position] = xk.Tally.of(
-                xk.Estimate(np.mean(repeats, axis=0), baseline.weights) - baseline
             )
+            mean = xk.Estimate(np.asarray(losses) / len(donors), baseline.weights)
+            found[position] = xk.Tally.of(mean - baseline)
         return found | {"clipped": clipped}
 
 

@@ -270,15 +270,15 @@ class Engine:
         theirs, own = self._rows.matrix(self._background)[replaced], self._rows.raw(rows)
         substitute = self._route.substituted if keep_ties else self._route.shifted
         drawn = np.atleast_2d(donors)
-        scores = np.empty((len(drawn), *own.shape))
+        found = np.empty(drawn.shape)
         for batch in blocks(len(own), VALUES_PER_BATCH // max(len(matrix), 1)):
-            donated = theirs.take(drawn[:, batch], axis=1).swapaxes(0, 1)
-            scores[:, batch] = substitute(matrix[:, batch], own[batch], replaced, donated)
-        found = [
-            self._scale.response(raw, rows.offset) if response else self._scale.eta(raw)
-            for raw in scores
-        ]
-        return np.reshape(found, np.shape(donors))
+            donated = [theirs.take(positions[batch], axis=1) for positions in drawn]
+            offset = None if rows.offset is None else rows.offset[batch]
+            for at, raw in enumerate(substitute(matrix[:, batch], own[batch], replaced, donated)):
+                found[at, batch] = (
+                    self._scale.response(raw, offset) if response else self._scale.eta(raw)
+                )
+        return found.reshape(np.shape(donors))
 
     def blended(self, rows: Any, donors: Ints, masks: Bools) -> Floats:
         """Return η for rows that each keep their own features, and take the rest from a donor.

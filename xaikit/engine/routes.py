@@ -1,7 +1,7 @@
 """Routes: the ways in which the engine can get a model's raw scores."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -41,17 +41,13 @@ class Route(Protocol):
         """Return raw scores of shape (rows, scores)."""
 
     def substituted(
-        self, matrix: NDArray[Any], raw: Floats, replaced: Bools, donated: NDArray[Any]
-    ) -> Floats:
-        """Return what the `raw` scores of some rows become with other values in some columns.
-
-        `donated` has shape (times, replaced columns, rows), and the result (times, rows, scores).
-        """
-        found = np.repeat(raw[None], len(donated), axis=0)
+        self, matrix: NDArray[Any], raw: Floats, replaced: Bools, donated: Sequence[NDArray[Any]]
+    ) -> Iterator[Floats]:
+        """Yield the `raw` scores of some rows with each of the `donated` in some columns."""
         # A row that gets its own value back, or one that it has had, is not predicted again.
         known = [(matrix[replaced], raw)]
-        for values, scores in zip(donated, found, strict=True):
-            is_new = np.ones(len(raw), np.bool_)
+        for values in donated:
+            scores, is_new = raw.copy(), np.ones(len(raw), np.bool_)
             for earlier, its_scores in known:
                 is_same = (values == earlier).all(axis=0)
                 np.copyto(scores, its_scores, where=is_same[:, None])
@@ -61,12 +57,12 @@ class Route(Protocol):
                 mixture[replaced] = values.take(changed, axis=1)
                 scores[changed] = self.raw(mixture)
             known.append((values, scores))
-        return found
+            yield scores
 
     def shifted(
-        self, matrix: NDArray[Any], raw: Floats, replaced: Bools, donated: NDArray[Any]
-    ) -> Floats:
-        """Return the same but for rounding, which a route may find by adding just the change."""
+        self, matrix: NDArray[Any], raw: Floats, replaced: Bools, donated: Sequence[NDArray[Any]]
+    ) -> Iterator[Floats]:
+        """Yield the same but for rounding, which a route may find by adding just the change."""
         return self.substituted(matrix, raw, replaced, donated)
 
 

@@ -81,8 +81,8 @@ class Scale:
 
     def _mixed(self, raw: Floats) -> Floats:
         # Not a matrix product, whose rounding may depend on the size of the batch.
-        score: Floats = sum(self.mix[k] * raw[:, k] for k in np.flatnonzero(self.mix))  # type: ignore[assignment]
-        return score
+        first, *others = (self.mix[k] * raw[:, k] for k in np.flatnonzero(self.mix))
+        return np.asarray(sum(others, first))
 
     def _invertible(self, raw: Floats) -> tuple[Floats, Link]:
         if self.model_link != SOFTMAX:

@@ -1,6 +1,6 @@
 """The route that predicts from a model's additive terms."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -79,13 +79,16 @@ class TermRoute(Route):
         self.rows_predicted += matrix.shape[1]
         return scores.T
 
-    def shifted(self, matrix: Floats, raw: Floats, replaced: Bools, donated: Floats) -> Floats:
+    def shifted(
+        self, matrix: Floats, raw: Floats, replaced: Bools, donated: Sequence[Floats]
+    ) -> Iterator[Floats]:
         """Add the changes in the main effects, unless the columns are in a pair as well."""
         if replaced[len(self.intercepts) * len(self._schema) :].any():
             return self.substituted(matrix, raw, replaced, donated)
         self.rows_predicted += len(donated) * len(raw)
-        changes = (donated - matrix[replaced]).reshape(len(donated), raw.shape[1], -1, len(raw))
-        return np.asarray(raw + changes.sum(axis=2).swapaxes(1, 2))
+        own, shape = matrix[replaced], (raw.shape[1], -1, len(raw))
+        by_feature = ((values - own).reshape(shape).transpose(1, 2, 0) for values in donated)
+        return (sum(changes, raw) for changes in by_feature)
 
     def main_effects(self, matrix: Floats) -> Floats:
         """Return the part of a matrix that holds main effects, as (scores, features, rows)."""

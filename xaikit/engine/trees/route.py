@@ -1,6 +1,6 @@
 """The route that predicts from the model's trees."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import pandas as pd
@@ -68,7 +68,9 @@ class TreeRoute(Route):
         self.rows_predicted += len(scores)
         return scores
 
-    def shifted(self, matrix: Ints, raw: Floats, replaced: Bools, donated: Ints) -> Floats:
+    def shifted(
+        self, matrix: Ints, raw: Floats, replaced: Bools, donated: Sequence[Ints]
+    ) -> Iterator[Floats]:
         """Follow just the trees that test the columns, if those are few."""
         forest = self.forest
         trees = np.flatnonzero(forest.per_tree(np.append(replaced, False)[forest.nodes.column]))
@@ -82,7 +84,7 @@ class TreeRoute(Route):
                 bins[replaced] = values
                 sums.append(self._walk(trees, value, bins))
             found[:, :, score] += np.array(sums[1:]) - sums[0]
-        return found
+        return iter(found)
 
     def _walk(self, trees: Ints, value: Floats, bins: Ints) -> Floats:
         every_feature = np.ones(len(self._schema), np.bool_)
