@@ -84,10 +84,8 @@ def split_gap(
     between, variance = np.zeros(template.shape), np.zeros(template.shape[1])
     are_surrogates = [name in evidence.surrogate_shapley for name in (first, second)]
     for name, sign in ((first, 1), (second, -1)):
-        values, errors = (
-            parts[name].values[template.columns].to_numpy(),
-            _errors(name, parts[name], evidence),
-        )
+        values = parts[name].values[template.columns].to_numpy()
+        errors = _errors(name, parts[name], evidence)
         if name in evidence.surrogate_shapley:
             own, values = values, template.to_numpy()
             middle = evidence.surrogate_shapley[name].to_numpy()

@@ -61,10 +61,8 @@ def _fault(values: Floats, reference: Floats, weights: Floats) -> str:
     if len(values) > 1 and not np.ptp(values, axis=0).any():
         return "it gives every row the same values"
     size, reference_size = np.sqrt(product(values, values)), np.sqrt(product(reference, reference))
-    likeness, ratio = (
-        product(values, reference) / (size * reference_size or 1),
-        size / reference_size,
-    )
+    likeness = product(values, reference) / (size * reference_size or 1)
+    ratio = size / reference_size
     if likeness < -0.7:
         return "its signs seem to be reversed"
     if likeness > 0.7 and not 0.5 < ratio < 2:

@@ -76,10 +76,8 @@ class Encoder:
             levels = [self._column(value.get_level_values(k)) for k in range(value.nlevels)]
             return {"index": [levels, self.node(list(value.names))]}
         if isinstance(value, np.ndarray) and value.dtype.kind in _ARRAY_KINDS:
-            start, little = (
-                self.arrays.tell(),
-                value.astype(value.dtype.newbyteorder("<"), copy=False),
-            )
+            start = self.arrays.tell()
+            little = value.astype(value.dtype.newbyteorder("<"), copy=False)
             self.arrays.write(little.tobytes())
             return {"array": [little.dtype.str, list(value.shape), start]}
         for tag, (kind, write, _) in _VALUES.items():

@@ -31,10 +31,8 @@ def measure_fidelity(
         if whole is None:
             continue
         sample = whole.without_zero_weights()
-        eta, fit = (
-            problem.engine.predict(sample),
-            np.asarray(surrogate.predict(sample.X), np.float64),
-        )
+        eta = problem.engine.predict(sample)
+        fit = np.asarray(surrogate.predict(sample.X), np.float64)
         scores[what] = _closeness(problem, eta, fit, sample.weights)
         scores[what] |= _losses(problem, sample, surrogate, fit, whole=what == "test")
         scores[what]["rows"] = len(sample)

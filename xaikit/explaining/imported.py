@@ -77,10 +77,8 @@ class Imported:
         )
 
     def _from_shap(self, problem: Problem, rows: pd.DataFrame) -> pd.DataFrame:
-        values, names = (
-            np.asarray(self.values.values),
-            self.values.feature_names or problem.features,
-        )
+        values = np.asarray(self.values.values)
+        names = self.values.feature_names or problem.features
         if values.ndim != 2 or values.shape[1] != len(names):
             raise InputError(
                 f"{self.name} must be rows by features; select one class with [:, :, k]."

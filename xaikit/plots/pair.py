@@ -69,10 +69,8 @@ class _Side:
             if self.points.dtype.kind in "Mm":
                 places = np.unique(np.searchsorted(known, np.linspace(known[0], known[-1], 3)))
                 ticks, values = known[places], list(self.points.iloc[places])
-            ticks, values = (
-                np.append(ticks, self.x[len(known) :]),
-                values + [None] * self.points.hasnans,
-            )
+            ticks = np.append(ticks, self.x[len(known) :])
+            values = values + [None] * self.points.hasnans
         axis.set_ticks(ticks, [style.plain(value_text(v), 16) for v in values], fontsize="small")
         axis.set_label_text(style.plain(self.name))
 
@@ -80,10 +78,8 @@ class _Side:
 def _prepare(
     explanation: Explanation, first: Name, second: Name, main_effects: bool
 ) -> tuple[_Side, _Side, Floats, dict[str, Any], str]:
-    context, found = (
-        explanation.require("context"),
-        surface_of(explanation, first, second, main_effects),
-    )
+    context = explanation.require("context")
+    found = surface_of(explanation, first, second, main_effects)
     across, up = _Side.of(first, found.first, context), _Side.of(second, found.second, context)
     values = found.values[np.ix_(across.shown, up.shown)].T
     largest = np.abs(values).max() or 1.0

@@ -130,10 +130,8 @@ def _challenge(study: Comparison) -> Challenge:
 
 
 def _target(study: Comparison) -> str:
-    name, output = (
-        study.context.roles["target"].replace("an array", "the target"),
-        study.provenance.output,
-    )
+    name = study.context.roles["target"].replace("an array", "the target")
+    output = study.provenance.output
     return name if output is None else f"{name} = {output}"
 
 

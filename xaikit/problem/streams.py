@@ -60,10 +60,8 @@ def read_sample(reader: Reader, frame: pd.DataFrame, survey: Survey | None, what
     read = reader.features_of if what == "background" else reader.full
     if survey is None:
         return read(frame, what)
-    table, sample = (
-        survey.table,
-        read(frame, what if what == "background" else f"the sample of {what}"),
-    )
+    table = survey.table
+    sample = read(frame, what if what == "background" else f"the sample of {what}")
     is_all = len(survey.frame) == table.rows and survey.shares.min() == 1
     whole = None if is_all else Stream(what, table.rows, table.parts, survey.columns)
     return replace(

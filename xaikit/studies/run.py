@@ -166,10 +166,8 @@ def _errors(result: Explanation, known: KnownProblem, truth: Any, weights: Any) 
         missed = size = 0.0
         for name in (name for name in features if name in result.effects):
             table = result.effects[name]
-            true, share = (
-                known.effect(name, table["value"]),
-                table["weight"] / table["weight"].sum(),
-            )
+            true = known.effect(name, table["value"])
+            share = table["weight"] / table["weight"].sum()
             true = true - share @ true
             missed, size = missed + share @ (table["effect"] - true) ** 2, size + share @ true**2
         found["effect_error"] = float(np.sqrt(missed / size)) if size else np.nan

@@ -55,10 +55,8 @@ def friedman_h(
     tables = {"h": table(overall, eta, pd.Index(["(all)", *names], tupleize_cols=False))}
     strengths = None
     if pairs:
-        index, pure = (
-            pd.MultiIndex.from_tuples(pairs, names=["first", "second"]),
-            together - own @ joint.T,
-        )
+        index = pd.MultiIndex.from_tuples(pairs, names=["first", "second"])
+        pure = together - own @ joint.T
         tables["h_pairs"] = table(pure, together, index).sort_values("size", ascending=False)
         strengths = xk.strengths_of(pd.DataFrame(pure, columns=index), rows.weights)
     return tables, strengths, averaging.notes("H statistics")

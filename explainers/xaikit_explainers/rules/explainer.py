@@ -59,11 +59,9 @@ class Rules:
 
     def explain(self, problem: xk.Problem, rows: pd.DataFrame) -> xk.Explanation:
         """Build the list, and each of the first rows' rules."""
-        space, whole, rng = (
-            Space(problem),
-            problem.data.without_zero_weights(),
-            problem.rng("rules"),
-        )
+        space = Space(problem)
+        whole = problem.data.without_zero_weights()
+        rng = problem.rng("rules")
         fitting = whole.subsample(_MOST_ROWS, rng)
         candidates, notes = candidate_rules(problem, space, fitting)
         some = [

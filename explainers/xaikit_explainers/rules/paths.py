@@ -56,11 +56,9 @@ def _stand_in(
     """Fit a forest on the cells, with levels ranked by mean η so that splits can group them."""
     from sklearn.ensemble import RandomForestRegressor
 
-    eta, placed, probes = (
-        problem.engine.predict(fitting),
-        space.place(fitting.X),
-        space.place(points.X),
-    )
+    eta = problem.engine.predict(fitting)
+    placed = space.place(fitting.X)
+    probes = space.place(points.X)
     columns, probe_columns = placed.astype(np.float64), probes.astype(np.float64)
     for at, cells in enumerate(space.cells):
         size = len(cells.values) + 1

@@ -82,10 +82,8 @@ def local_rules(
 
     pruned = distinct(prune(rule, placed, shortfall, longest) for rule in rules)
     covered = [covers(rule, placed) for rule in pruned]
-    scores, useless = (
-        [shortfall(flags) for flags in covered],
-        shortfall(np.ones(len(squares), np.bool_)),
-    )
+    scores = [shortfall(flags) for flags in covered]
+    useless = shortfall(np.ones(len(squares), np.bool_))
     chosen: list[int] = []
     for at in np.argsort(scores, kind="stable").tolist():
         overlaps = (

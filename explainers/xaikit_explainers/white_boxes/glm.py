@@ -46,10 +46,8 @@ class Family:
         """Return the least-squares problem that approximates the deviance around these scores."""
         assert sample.target is not None
         mean = self.mean(sample, scores)
-        slope, variance = (
-            (mean if self.link.name == "log" else np.ones_like(mean)),
-            mean**self.power,
-        )
+        slope = mean if self.link.name == "log" else np.ones_like(mean)
+        variance = mean**self.power
         if self.link.name == "logit":
             slope = variance = np.maximum(mean * (1 - mean), 1e-9)
         weights = sample.weights * slope**2 / variance

@@ -47,10 +47,8 @@ def _loss_gap(challenge: Challenge, criteria: Criteria) -> Finding:
 def _dislocation(challenge: Challenge) -> Finding:
     ranges = challenge.dislocation.reset_index()
     is_large = (ranges["from"] >= _LARGE_CHANGE) | (ranges["to"] <= -_LARGE_CHANGE)
-    moved, of = (
-        ranges["exposure"][is_large].sum(),
-        "" if challenge.is_ratio else " of their mean size",
-    )
+    moved = ranges["exposure"][is_large].sum()
+    of = "" if challenge.is_ratio else " of their mean size"
     text = (
         f"The challenger would move the predictions by over {_LARGE_CHANGE:.0%}{of} for "
         f"{percent(moved)} of the exposure."

@@ -111,10 +111,8 @@ class ModelChecks:
 
     def segments(self) -> Finding:
         """Check actual against expected in the bands of each feature."""
-        bands, total = (
-            dict(self.assessment.bands),
-            self.assessment.calibration[self.assessment.split]["exposure"].sum(),
-        )
+        bands = dict(self.assessment.bands)
+        total = self.assessment.calibration[self.assessment.split]["exposure"].sum()
         for name in (
             self.assessment.features["levels"].dropna().index
         ):  # every level, not the largest

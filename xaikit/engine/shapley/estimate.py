@@ -72,10 +72,10 @@ class Estimator:
                 values = self.games.population.shares @ (yield from self.games.exact(everyone))
                 return RowEstimate(values, np.zeros_like(values), False, False)
             if max(_SPARE * to_walk.sum(), to_walk.sum() + 4 * to_walk.max()) <= self.budget:
-                return RowEstimate(
-                    *(yield from self._over_every_donor(sizes, to_enumerate)), True, False
-                )
-        return RowEstimate(*(yield from self._over_drawn_donors()), True, True)
+                values, stderr = yield from self._over_every_donor(sizes, to_enumerate)
+                return RowEstimate(values, stderr, True, False)
+        values, stderr = yield from self._over_drawn_donors()
+        return RowEstimate(values, stderr, True, True)
 
     def _over_every_donor(self, sizes: Ints, to_enumerate: Floats) -> Asking[tuple[Floats, Floats]]:
         shares, costs = self.games.population.shares, _cost(sizes)
@@ -138,9 +138,8 @@ class Estimator:
             ):
                 break
             idle, required = np.count_nonzero(credits, axis=0) == 0, required[:0]
-            idle &= (
-                idle.mean() > 0.2 and self._charged(donors) < 0.9 * self.budget and len(chosen) > 0
-            )
+            has_room = len(chosen) > 0 and self._charged(donors) < 0.9 * self.budget
+            idle &= has_room and idle.mean() > 0.2
             wanted = len(donors) if self.precision else self.budget
         return values, np.sqrt(variance)
 

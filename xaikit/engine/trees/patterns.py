@@ -113,10 +113,8 @@ def failure_tables(
             if nodes.right[node] >= 0:
                 pass_down(nodes, paths, node, cells.bins, rows, patterns)
                 continue
-            table, reached = (
-                tables[starts[node - root] :],
-                patterns[level_of(nodes, paths, node), 0],
-            )
+            table = tables[starts[node - root] :]
+            reached = patterns[level_of(nodes, paths, node), 0]
             for row in range(len(rows)):
                 table[reached[row]] += shares[row]
     for node in range(size):

@@ -66,11 +66,9 @@ def _explain_trees(
     every_row = np.arange(bins.shape[1], dtype=np.uint32)
     explained = []
     for tree in trees:
-        local, features, used = (
-            np.zeros(feature_count, np.uint32),
-            np.empty(feature_count, np.uint32),
-            0,
-        )
+        local = np.zeros(feature_count, np.uint32)
+        features = np.empty(feature_count, np.uint32)
+        used = 0
         leaves_of_width = np.zeros(feature_count + 1, np.int64)
         for node in range(nodes.roots[tree], nodes.roots[tree + 1]):
             feature = nodes.feature[node]
