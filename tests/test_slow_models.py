@@ -9,6 +9,7 @@ from numpy.testing import assert_array_equal
 
 import xaikit as xk
 import zoo
+from test_kernel_shap import normal_frame
 from xaikit.comparison import run as running
 from xaikit.engine.trees import forest
 from xaikit_explainers import EBM, MID, KernelSHAP
@@ -26,10 +27,6 @@ class Counted:
         return self.fault(values) if self.rows > self.fails_after else values
 
 
-def noise(rows, features):
-    return pd.DataFrame(np.random.default_rng(0).normal(size=(rows, features))).add_prefix("x")
-
-
 def test_default_budgets_keep_within_the_stated_rows_and_show_the_cost(capsys, monkeypatch):
     methods = [
         "kernel_shap",
@@ -40,7 +37,7 @@ def test_default_budgets_keep_within_the_stated_rows_and_show_the_cost(capsys, m
         "ale",
         MID(None, 3, smoothing=0.1),
     ]
-    errors, data = {}, noise(3000, 6)
+    errors, data = {}, normal_frame(3000, 6)
     for most in (400_000, 1_600_000):
         model = Counted()
         problem = xk.Problem(model, data)
@@ -64,7 +61,9 @@ def test_default_budgets_keep_within_the_stated_rows_and_show_the_cost(capsys, m
 def test_methods_and_their_scoring_pay_once_for_a_coalition():
     def asked(methods, **options):
         model = Counted()
-        xk.compare(xk.Problem(model, noise(40, 5)), methods, noise(60, 5)[40:], **options)
+        xk.compare(
+            xk.Problem(model, normal_frame(40, 5)), methods, normal_frame(60, 5)[40:], **options
+        )
         return model.rows
 
     alone = asked(["kernel_shap"], budget=0)
@@ -81,7 +80,7 @@ def test_methods_and_their_scoring_pay_once_for_a_coalition():
     ],
 )
 def test_a_model_that_goes_wrong_part_way_spoils_nothing_that_was_done(tmp_path, fault, message):
-    model, data = Counted(fault), noise(200, 3)
+    model, data = Counted(fault), normal_frame(200, 3)
     problem = xk.Problem(model, data)
     sound = xk.explain(problem, "pdp", 5)
     model.fails_after = model.rows + 2000  # enough for individual curves; the means are known
@@ -100,7 +99,7 @@ def test_a_model_that_goes_wrong_part_way_spoils_nothing_that_was_done(tmp_path,
 def test_input_past_a_limit_is_refused_before_the_model_is_called(monkeypatch):
     model = Counted()
     with pytest.raises(xk.InputError, match="1,001 features, over the limit of 1,000"):
-        xk.Problem(model, noise(2, 1001))
+        xk.Problem(model, normal_frame(2, 1001))
     with pytest.raises(xk.InputError, match="'id' has over 50,000 levels"):
         xk.Problem(model, pd.DataFrame({"id": np.arange(50_001).astype(str)}))
     assert model.rows == 0
@@ -125,7 +124,7 @@ def test_memory_does_not_grow_with_the_square_of_the_levels():
 
 
 def test_rows_share_calls_of_the_model_and_keep_their_own_values():
-    sizes, data = [], noise(5000, 12)
+    sizes, data = [], normal_frame(5000, 12)
 
     def model(X):
         sizes.append(len(X))
@@ -142,5 +141,5 @@ def test_rows_share_calls_of_the_model_and_keep_their_own_values():
 
 @pytest.mark.parametrize("rows", [100, 1500])
 def test_an_estimate_ends_though_no_feature_moves_the_prediction(rows):
-    problem = xk.Problem(lambda X: 1.0 * (X["x0"] > 9), noise(rows, 15))
+    problem = xk.Problem(lambda X: 1.0 * (X["x0"] > 9), normal_frame(rows, 15))
     assert not xk.explain(problem, "shapley", 2).attributions.values.any(axis=None)

@@ -40,16 +40,16 @@ def summed_by_input(
 
     That is one product, so thousands of one-hot columns never become dense.
     """
+    if model.encode or model.allows_missing:
+        return None
     slopes = np.zeros((len(sources), len(model.scores), inputs))
     for number, score in enumerate(model.scores):
         for term in score.components:
             axis, *others = term.axes
-            if model.encode or others or not isinstance(axis, xk.Slope) or axis.has_missing:
+            if others or not isinstance(axis, xk.Slope) or axis.has_missing:
                 return None
             column = model.sources[axis.feature]
             slopes[column, number, sources[column]] += term.coefficients[0]
-    if model.allows_missing:
-        return None
     flat = sparse.csr_array(slopes.reshape(len(sources), -1))
 
     def encode(rows: pd.DataFrame) -> pd.DataFrame:

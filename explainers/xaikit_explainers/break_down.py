@@ -97,17 +97,20 @@ def _prefixes(places: xk.Ints) -> xk.Bools:
     return places[:, None, :] < np.arange(places.shape[1] + 1)[:, None]
 
 
+def _rows_per_call(averaging: xk.Averaging, places: xk.Ints) -> int:
+    rows, count = len(places), len(places[0])
+    if averaging.is_shortcut:  # which is cheap per coalition, but dear per call
+        return _MASKS_PER_CALL // count if 2**count > _MASKS_PER_CALL else rows
+    is_one_order = averaging.donors is None and (places == places[0]).all()
+    return _MASKS_PER_CALL // count**2 if is_one_order else 1
+
+
 def _steps(
     averaging: xk.Averaging, rows: xk.Sample, places: xk.Ints
 ) -> tuple[xk.Floats, xk.Floats]:
     engine, count = averaging.engine, places.shape[1]
     values, variance = np.zeros((2, *places.shape))
-    # A shortcut is cheap per coalition but dear per call, so it takes several rows' together.
-    together = _MASKS_PER_CALL // count if 2**count > _MASKS_PER_CALL else len(rows)
-    if not averaging.is_shortcut:
-        is_one_order = averaging.donors is None and (places == places[0]).all()
-        together = _MASKS_PER_CALL // count**2 if is_one_order else 1
-    for batch in xk.track(xk.blocks(len(rows), together)):
+    for batch in xk.track(xk.blocks(len(rows), _rows_per_call(averaging, places))):
         part, own = rows.take(np.arange(batch.start, batch.stop)), places[batch]
         masks, which = np.unique(_prefixes(own).reshape(-1, count), axis=0, return_inverse=True)
         which = which.reshape(len(part), -1)

@@ -115,7 +115,7 @@ def _share_out(points: Floats, mass: Floats, kept: Floats) -> Floats:
         lower_share = 0.0
         if points[at] < kept[above]:
             lower_share = (kept[above] - points[at]) / (kept[above] - kept[below])
-            lower_share = lower_share if lower_share < 1 else 1.0  # as it is below infinity
+            lower_share = lower_share if lower_share < 1 else 1.0  # NaN if the upper is infinite
         shared[below] += mass[at] * lower_share
         shared[above] += mass[at] * (1 - lower_share)
     return shared

@@ -35,7 +35,8 @@ def counts_below(edges: Floats, values: Floats, if_missing: int) -> Ints:
 
 def distinct_values(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
     """Return the distinct values but NaN, in order, with their weights, by the quickest way."""
-    if len(pd.unique(values[:2000])) < 1500 < len(values):  # hashing beats sorting if values repeat
+    often_repeat = len(values) > 1500 and len(pd.unique(values[:2000])) < 1500
+    if often_repeat:  # then hashing beats sorting
         codes, values = pd.factorize(values, use_na_sentinel=False)
         weights = np.bincount(codes, weights).astype(np.float64)
     elif weights.min() == weights.max():

@@ -80,6 +80,7 @@ class EBM:
         categories = category_axes(problem, data.X)
         columns = [_column(data.X[name], categories.get(name)) for name in problem.features]
         coded = pd.DataFrame(dict(enumerate(columns)))
+        excluded = self._too_large(problem, categories)
         settings = {
             **_NOISE_FREE,
             "interactions": self._interactions(problem),
@@ -87,7 +88,7 @@ class EBM:
             "max_bins": self.bins or int(np.clip(np.sqrt(len(data)), 16, 256)),
             "max_interaction_bins": self.pair_bins or int(np.clip(len(data) ** (1 / 3), 6, 32)),
             "random_state": int(problem.rng("ebm").integers(2**31)),
-            "exclude": self._too_large(problem, categories) or None,
+            "exclude": excluded or None,
             **self.options,
         }
         kinds = ["continuous" if column.dtype == np.float64 else "nominal" for column in columns]
@@ -107,7 +108,7 @@ class EBM:
         pairs, possible = len(terms) - len(columns), len(columns) * (len(columns) - 1) // 2
         if self.interactions == "auto" and pairs < possible:
             notes.append(f"Keeps {pairs} of {possible:,} pairs, the strongest.")
-        if self._too_large(problem, categories):
+        if excluded:
             notes.append(f"Pairs no feature with over {_MOST_LEVELS_IN_PAIRS} levels.")
         resolved = {"bins": ebm.max_bins, "pair_bins": ebm.max_interaction_bins, "pairs": pairs}
         return xk.Explanation(surrogate=surrogate, settings=resolved, notes=notes)
