@@ -8,6 +8,7 @@ from xaikit.comparison.metrics import Metric as Metric, Scoring as Scoring
 from xaikit.compiled import kernel as kernel
 from xaikit.data.features import label_codes as label_codes
 from xaikit.data.frames import as_numbers as as_numbers
+from xaikit.data.grids import Segments as Segments
 from xaikit.data.ranks import (
     amount_below as amount_below,
     counts_below as counts_below,

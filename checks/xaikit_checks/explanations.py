@@ -35,7 +35,7 @@ class Trust(BuiltInCheck):
         texts = (f"Do not rely on {name}: {why}." for name, why in study.suspects.items())
         found = [xk.Finding(self.name, FLAGGED, text) for text in texts]
         for name in study.having("attributions") if study.evidence is not None else ():
-            if (kind := study[name].value_function) != study.require_evidence().value_function:
+            if not study.require_evidence().for_value_function(kind := study[name].value_function):
                 text = f"{name} is not scored: there is no reference for its {kind} values."
                 found.append(xk.Finding(self.name, NOT_ASSESSED, text))
         return found

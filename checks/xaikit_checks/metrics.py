@@ -15,12 +15,13 @@ class _AgainstReference(Metric):
 
         Raise `NotApplicable` if there are none for the result's value function.
         """
-        if scoring.evidence is None or scoring.evidence.value_function != result.value_function:
+        own = scoring.evidence and scoring.evidence.for_value_function(result.value_function)
+        if own is None:
             raise xk.NotApplicable(
                 f"there are no reference Shapley values for the {result.value_function} value "
                 "function"
             )
-        return scoring.evidence
+        return own
 
 
 class Infidelity(_AgainstReference):

@@ -2,17 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar
 
-import numpy as np
 import pandas as pd
 
 import xaikit as xk
-from xaikit.extend import Floats, Ints, Name, mean_adding_up
+from xaikit.extend import Name
 from xaikit_explainers.common import as_attributions, require_optional_counts
 from xaikit_explainers.shapley import Shapley
-
-_FEWEST_PAIRS = 5  # of orders, for each fit of the estimator
 
 
 @dataclass(frozen=True)
@@ -63,10 +59,14 @@ class ConditionalShapley:
     order: Sequence[Sequence[Name]] | None = None
     budget: int | None = None
     name: str = "conditional_shapley"
-    value_function: ClassVar[str] = "conditional"
 
     def __post_init__(self) -> None:
         require_optional_counts(budget=self.budget)
+
+    @property
+    def value_function(self) -> str:
+        """The kind of values. A comparison has no reference to score asymmetric ones against."""
+        return "asymmetric conditional" if self.order else "conditional"
 
     def explain(self, problem: xk.Problem, rows: pd.DataFrame) -> xk.Explanation:
         """Choose a model of the dependence, and estimate each row's Shapley values."""
@@ -104,44 +104,11 @@ class ConditionalShapley:
     def _sampled(
         self, problem: xk.Problem, rows: pd.DataFrame, estimator: str, tiers: list[list[int]]
     ) -> xk.Explanation:
-        engine, count = problem.engine, len(problem.features)
-        fits = engine.conditional.fits
-        least = 2 * _FEWEST_PAIRS * fits * count
-        budget = self.budget or max(problem.afford(xk.DEFAULT_BUDGET, len(rows)), least)
-        if budget < least:
-            raise xk.InputError(
-                f"Conditional Shapley values of {count} features need a budget of at least "
-                f"{least:,} predictions per row, not {budget:,}."
-            )
-        orders = _orders(count, budget // (2 * count * fits) * fits, tiers, problem.rng("orders"))
-        places, predicted = np.argsort(orders, axis=1)[None], engine.predict(rows)
-        parts: list[tuple[Floats, Floats]] = []
-        for eta in engine.conditional.walks(rows, orders, estimator=estimator):
-            own, predicted = np.split(predicted, [len(eta)])
-            ends = np.broadcast_to(own[:, None, None], (*eta.shape[:2], 1))
-            credits = np.take_along_axis(np.diff(eta, axis=2, append=ends), places, axis=2)
-            paired = credits.reshape(len(eta), 2, -1, fits, count).mean(axis=1).swapaxes(1, 2)
-            means, within = mean_adding_up(paired, (own - engine.base)[:, None])
-            # The spread of the fits includes the sampling, but five fits may understate it.
-            variance = np.maximum(means.var(axis=1, ddof=1), within.mean(axis=1)) / fits
-            parts.append((means.mean(axis=1), variance))
-        values, variances = (np.concatenate(part) for part in zip(*parts, strict=True))
-        stderr = np.sqrt(variances)
+        engine = problem.engine
+        affordable = problem.afford(xk.DEFAULT_BUDGET, len(rows))
+        budget = self.budget or max(affordable, engine.conditional.least_budget)
+        values, stderr = engine.conditional.shapley(rows, budget, tiers=tiers, estimator=estimator)
         attributions = as_attributions(rows, values, engine.base, stderr=stderr, additive=True)
         return xk.Explanation(
             attributions=attributions, settings={"budget": budget, "exact": False}
         )
-
-
-def _orders(features: int, pairs: int, tiers: list[list[int]], rng: np.random.Generator) -> Ints:
-    """Return random orders of the features, followed by their reverses, that obey the tiers."""
-    forward = rng.permuted(np.tile(np.arange(features), (pairs, 1)), axis=1)
-    orders, tier_of = np.vstack([forward, forward[:, ::-1]]), np.full(features, -1)
-    for number, members in enumerate(tiers):
-        tier_of[members] = number
-    # The listed features keep their places between the others, and are sorted among themselves.
-    is_listed = tier_of[orders] >= 0
-    listed = orders[is_listed].reshape(len(orders), -1)
-    by_tier = np.argsort(tier_of[listed], axis=1, kind="stable")
-    orders[is_listed] = np.take_along_axis(listed, by_tier, axis=1).ravel()
-    return orders

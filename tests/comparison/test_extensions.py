@@ -62,13 +62,13 @@ class Conditional:
 def test_a_method_is_scored_only_against_a_reference_of_its_own_kind(tmp_path):
     declared = Conditional()
     assert "conditional" in xk.compare(PROBLEM, [declared, "pdp"], 30, budget=2000).suspects
-    declared.value_function = "conditional"
+    declared.value_function = "causal"
     study = xk.compare(PROBLEM, [declared, "pdp"], 30, budget=2000)
     assert not study.suspects
-    assert study["conditional"].provenance.value_function == "conditional"
+    assert study["conditional"].provenance.value_function == "causal"
     assert np.isnan(study.faithfulness.loc["conditional", "distance"])
     assert [finding.status for finding in study.checks["trust"].findings] == ["not assessed"]
-    assert "no reference for its conditional" in study.to_html(tmp_path / "p").read_text("utf-8")
+    assert "no reference for its causal" in study.to_html(tmp_path / "p").read_text("utf-8")
 
 
 def test_extrapolation_is_measured_on_the_rows_that_a_plugin_sends():

@@ -132,3 +132,12 @@ def test_bad_settings_are_refused():
         xk.explain(problem, ConditionalShapley(order=[["a"], ["a"]]), 1)
     with pytest.raises(xk.NotApplicable, match="at least 50 background rows"):
         xk.explain(xk.Problem(linear, GAUSSIAN.head(20)), "conditional_shapley", 1)
+
+
+def test_a_repeated_number_can_identify_a_kind_of_row():
+    rng = np.random.default_rng(2)
+    kinds, ages = rng.integers(150, size=3000), rng.normal(size=150)
+    data = pd.DataFrame({"weight": 900.0 + kinds, "age": ages[kinds] + rng.normal(0, 0.3, 3000)})
+    conditional = xk.Problem(lambda X: X["age"], data).engine.conditional
+    found = conditional.coalition_values(data.head(50), [[True, False]], estimator="copula")
+    assert error(found[:, 0], ages[kinds[:50]]) < 0.15

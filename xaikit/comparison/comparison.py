@@ -227,23 +227,27 @@ class Comparison(Result):
     @cached_property
     def suspects(self) -> Mapping[str, str]:
         """The methods that score little better than all-zero attributions, and the likely cause."""
-        if self.evidence is None:
-            return {}
-        values = {name: self[name].require("attributions").values for name in self._like_reference}
-        return diagnosis.suspects(values, self.evidence)
+        faults = {
+            name: diagnosis.likely_fault(self[name].require("attributions").values, evidence)
+            for name, evidence in self._scored.items()
+        }
+        return {name: fault for name, fault in faults.items() if fault}
 
     @cached_property
     def furthest_pair(self) -> tuple[str, str] | None:
         """The two methods that differ most, leaving out the `suspects`; None if all agree."""
-        names = [name for name in self._like_reference if name not in self.suspects]
+        names = [name for name in self._scored if name not in self.suspects]
         gaps = {(a, b): self.agreement[a][b] for a, b in itertools.combinations(names, 2)}
         return max(gaps, key=gaps.__getitem__) if max(gaps.values(), default=0) >= AGREED else None
 
     @property
-    def _like_reference(self) -> list[str]:
-        """The methods whose attributions have the same value function as the reference."""
-        kind = None if self.evidence is None else self.evidence.value_function
-        return [name for name in self.having("attributions") if self[name].value_function == kind]
+    def _scored(self) -> dict[str, Evidence]:
+        """The evidence for each method whose attributions have a reference of their own kind."""
+        found = {
+            name: self.evidence and self.evidence.for_value_function(self[name].value_function)
+            for name in self.having("attributions")
+        }
+        return {name: evidence for name, evidence in found.items() if evidence is not None}
 
     @property
     def extrapolation(self) -> pd.DataFrame:
@@ -270,13 +274,15 @@ class Comparison(Result):
     def disagreement(self, first: str, second: str) -> Disagreement:
         """Return why two methods' attributions differ, as causes that sum to the difference."""
         parts = {name: self._named(name).require("attributions") for name in (first, second)}
-        if self.evidence is not None and not {first, second} <= set(self._like_reference):
+        evidence = self.require_evidence()
+        if unscored := [name for name in parts if name not in self._scored]:
             raise InputError(
-                f"The gap between {first} and {second} cannot be split into causes, because one of "
-                f"them does not use the {self.evidence.value_function} value function; read the "
+                f"The gap between {first} and {second} cannot be split into causes, because there "
+                f"is no reference for {self[unscored[0]].value_function} values; read the "
                 "comparison's .agreement table instead."
             )
-        return split_gap(parts, first, second, self.require_evidence())
+        own = {name: self._scored[name].reference for name in parts}
+        return split_gap(parts, own, first, second, evidence)
 
     def measure(self, metric: "Callable[[Explanation, Comparison], float]") -> pd.Series:
         """Apply your own metric to each method's attributions, the reference and the controls.

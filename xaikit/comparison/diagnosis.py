@@ -5,6 +5,9 @@ An additive surrogate's attributions differ from the model's Shapley values for 
 between the surrogate's attributions and its own Shapley values. *Surrogate error* is the difference
 between the surrogate's Shapley values and the model's.
 
+*Dependence* is the difference between the model's conditional and marginal Shapley values. It is a
+cause when one method estimates the former, and the other the latter.
+
 What remains of the gap between the two methods is split into the part that the model's *pair
 interactions* explain, sampling *noise*, further centring, and the *rest*.
 """
@@ -31,16 +34,15 @@ if TYPE_CHECKING:
 _FAR, _UNFAITHFUL = 1.0, 0.9
 
 
-def suspects(tables: Mapping[str, pd.DataFrame], evidence: Evidence) -> dict[str, str]:
-    """Return the likely fault of each method that is little better than all-zero attributions."""
+def likely_fault(table: pd.DataFrame, evidence: Evidence) -> str | None:
+    """Return the likely fault of attributions, if they are little better than all zeros."""
     reference, weights = evidence.reference.values, np.asarray(evidence.reference.weights)
-    best, faults = evidence.infidelity(reference, "kernel"), {}
-    for name, table in tables.items():
-        values, missed = table[reference.columns].to_numpy(), evidence.infidelity(table, "kernel")
-        is_far = distance(values, reference.to_numpy(), weights) > _FAR
-        if np.isfinite(missed) and (is_far or missed > max(_UNFAITHFUL, 2 * best)):
-            faults[name] = _fault(values, reference.to_numpy(), weights)
-    return faults
+    best, missed = (evidence.infidelity(own, "kernel") for own in (reference, table))
+    values = table[reference.columns].to_numpy()
+    is_far = distance(values, reference.to_numpy(), weights) > _FAR
+    if np.isfinite(missed) and (is_far or missed > max(_UNFAITHFUL, 2 * best)):
+        return _fault(values, reference.to_numpy(), weights)
+    return None
 
 
 def _fault(values: Floats, reference: Floats, weights: Floats) -> str:
@@ -65,6 +67,7 @@ CAUSES = {
     "centring": "due to each feature being centred on a different mean",
     "allocation": "due to how a surrogate divides its terms among correlated features",
     "surrogate error": "due to a surrogate's error in approximating the model",
+    "dependence": "due to credit passing between features that depend on each other",
     "pair interactions": "due to how the two methods divide the model's pair interactions",
     "noise": "sampling noise",
     "rest": "due to higher-order interactions, or other differences in what the two measure",
@@ -93,6 +96,9 @@ class Disagreement(Result):
         can be negative, and depend on the order in which the causes are separated.
     features, pairs : pandas.DataFrame
         The ``share`` of each feature (also split by cause) and of each pair, largest first.
+    flows : pandas.DataFrame
+        The ``dependence`` cause's ``share``, split by the pairs of features between which credit
+        passes, largest first. Conditional values move credit ``from`` one ``to`` the other.
     sentence : str
         A summary of the main causes, in words.
     """
@@ -104,6 +110,7 @@ class Disagreement(Result):
     causes: pd.DataFrame
     features: pd.DataFrame
     pairs: pd.DataFrame
+    flows: pd.DataFrame
     sentence: str
 
     def plot(self, *, top: int = 10, ax: "Axes | None" = None) -> "Axes":
@@ -115,9 +122,16 @@ class Disagreement(Result):
 
 
 def split_gap(
-    parts: Mapping[str, Attributions], first: str, second: str, evidence: Evidence
+    parts: Mapping[str, Attributions],
+    references: Mapping[str, Attributions],
+    first: str,
+    second: str,
+    evidence: Evidence,
 ) -> Disagreement:
-    """Split the difference between two methods' attributions into causes."""
+    """Split the difference between two methods' attributions into causes.
+
+    `references` holds the model's Shapley values under each method's own value function.
+    """
     template = evidence.reference.values
     weights = np.asarray(evidence.reference.weights, np.float64)
     weights = weights / weights.sum()
@@ -136,6 +150,10 @@ def split_gap(
             errors = np.asarray(evidence.reference.stderr) * (not all(are_surrogates))
         between += sign * values
         variance += weights @ errors**2
+    steps["dependence"] = (references[first].values - references[second].values).to_numpy()
+    if steps["dependence"].any():
+        between -= steps["dependence"]
+        variance += sum(weights @ np.asarray(part.stderr) ** 2 for part in references.values())
 
     pairs = _Pairs(evidence.pairs, template, weights)
     steps["pair interactions"] = pairs.explain(between)
@@ -161,6 +179,7 @@ def split_gap(
     features.insert(0, "share", features.sum(axis=1, min_count=1))
     as_table = partial(pd.DataFrame, index=template.index, columns=template.columns)
     by_pair = pairs.shares(between + steps["allocation"] + steps["surrogate error"], projection)
+    flows = _flows(steps["dependence"], projection, evidence)
     return Disagreement(
         (first, second),
         size,
@@ -169,12 +188,28 @@ def split_gap(
         causes,
         _largest_first(features),
         by_pair,
-        _sentence(first, second, size, causes, by_pair),
+        flows,
+        _sentence(first, second, size, causes, by_pair, flows),
     )
 
 
 def _largest_first(table: pd.DataFrame) -> pd.DataFrame:
     return table.sort_values("share", ascending=False, kind="stable")
+
+
+def _flows(step: Floats, projection: Floats, evidence: Evidence) -> pd.DataFrame:
+    """Split the share of the dependence among pairs of features.
+
+    In each row, what one feature gains the others lose. So a feature's own term in the share equals
+    minus the sum of the other features' terms against it, and each of those belongs to a pair.
+    """
+    marginal, conditional = evidence.reference, evidence.conditional or evidence.reference
+    gains = np.asarray(marginal.weights) @ (conditional.values**2 - marginal.values**2).to_numpy()
+    terms, names = step.T @ projection, marginal.values.columns
+    by_gain = np.argsort(gains, kind="stable") if step.any() else np.arange(0)
+    giver, taker = by_gain[np.array(np.triu_indices(len(by_gain), 1))]
+    pairs = pd.MultiIndex.from_arrays([names[giver], names[taker]], names=["from", "to"])
+    return _largest_first(pd.DataFrame({"share": -(terms + terms.T)[giver, taker]}, pairs))
 
 
 def _errors(name: str, part: Attributions, evidence: Evidence) -> Floats:
@@ -218,15 +253,22 @@ class _Pairs:
 
 
 def _sentence(
-    first: str, second: str, size: float, causes: pd.DataFrame, pairs: pd.DataFrame
+    first: str,
+    second: str,
+    size: float,
+    causes: pd.DataFrame,
+    pairs: pd.DataFrame,
+    flows: pd.DataFrame,
 ) -> str:
     if size < _AGREED:
         return f"{first} and {second} agree."
     reasons = []
     for cause, (share, _, feature) in causes[causes["share"] >= 0.1].head(3).iterrows():
-        where = feature
+        where = f"in {feature}"
         if cause == "pair interactions":
-            where = " × ".join(map(str, pairs.index[0]))
-        reasons.append(f"{share:.0%} is {CAUSES[str(cause)]} (most of all in {where})")
+            where = "in " + " × ".join(map(str, pairs.index[0]))
+        elif cause == "dependence":
+            where = "from {} to {}".format(*flows.index[0])
+        reasons.append(f"{share:.0%} is {CAUSES[str(cause)]} (most of all {where})")
     opening = f"{first} and {second} are at a distance of {size:.2f}."
     return f"{opening} Of that gap, {'; '.join(reasons)}."

@@ -182,22 +182,17 @@ def _pooled_evidence(parts: dict[Name, Evidence], divided: FoldRows) -> Evidence
         keys = [key for key in getattr(first, part) if all(key in own for own in held.values())]
         return {key: divided.by_row({n: own[key] for n, own in held.items()}) for key in keys}
 
-    coalitions: dict[str, Coalitions] = {}
-    for key, drawn in first.coalitions.items():
-        own = {name: evidence.coalitions[key] for name, evidence in parts.items()}
-        if not all(np.array_equal(other.masks, drawn.masks) for other in own.values()):
-            raise NotApplicable(
-                "the folds' budgets allow different coalitions; raise max_model_rows, or explain "
-                "fewer rows"
-            )
-        changes = divided.by_row({name: other.changes for name, other in own.items()})
-        coalitions[key] = replace(drawn, changes=changes)
+    has_conditional = all(values is not None for values in each("conditional").values())
     curves = {n: table.set_index(["method", "features"]) for n, table in each("curves").items()}
     return replace(
         first,
         reference=divided.attributions(each("reference")),
         controls=by_key("controls"),
-        coalitions=coalitions,
+        coalitions=_pooled_coalitions(each("coalitions"), divided),
+        conditional=divided.attributions(each("conditional")) if has_conditional else None,
+        conditional_coalitions=(
+            _pooled_coalitions(each("conditional_coalitions"), divided) if has_conditional else {}
+        ),
         pairs=divided.by_row(each("pairs")),
         curves=mean(curves).reset_index(),
         repeats=by_key("repeats"),
@@ -205,3 +200,19 @@ def _pooled_evidence(parts: dict[Name, Evidence], divided: FoldRows) -> Evidence
         novelty=mean(each("novelty")),
         notes=tuple(notes_by_fold(each("notes"))),
     )
+
+
+def _pooled_coalitions(
+    parts: dict[Name, dict[str, Coalitions]], divided: FoldRows
+) -> dict[str, Coalitions]:
+    pooled = {}
+    for key, drawn in next(iter(parts.values())).items():
+        own = {name: coalitions[key] for name, coalitions in parts.items()}
+        if not all(np.array_equal(other.masks, drawn.masks) for other in own.values()):
+            raise NotApplicable(
+                "the folds' budgets allow different coalitions; raise max_model_rows, or explain "
+                "fewer rows"
+            )
+        changes = divided.by_row({name: other.changes for name, other in own.items()})
+        pooled[key] = replace(drawn, changes=changes)
+    return pooled

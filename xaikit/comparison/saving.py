@@ -40,6 +40,8 @@ def numbered(
             for part in ("controls", "repeats", "surrogate_shapley")
         }
         reference, pairs = _reset_fields(evidence.reference), evidence.pairs.reset_index(drop=True)
+        if evidence.conditional is not None:
+            by_method["conditional"] = _reset_fields(evidence.conditional)
         evidence = replace(evidence, **by_method, reference=reference, pairs=pairs)
     return results, evidence
 

@@ -11,7 +11,7 @@ from xaikit import plugins
 from xaikit.aliases import Floats
 from xaikit.data.frames import as_numbers
 from xaikit.engine.links import LINKS
-from xaikit.errors import InputError, listing
+from xaikit.errors import InputError, listing, require_known
 from xaikit.plugins import comes_from
 from xaikit.problem.problem import Problem
 from xaikit.results.explanation import Explanation
@@ -36,6 +36,8 @@ class Imported:
     additive : bool
         Whether a base value plus a row's attributions equals its prediction. If so, that is used to
         check their scale and rows. If not, as for LIME, the scale is not checked.
+    value_function : {"marginal", "conditional"}
+        Which Shapley values they are scored against. Those of R's shapr are usually conditional.
 
     Examples
     --------
@@ -51,10 +53,12 @@ class Imported:
     values: Any = field(repr=False)
     name: str = "imported"
     additive: bool = True
+    value_function: str = "marginal"
     asks_model: ClassVar[bool] = False
     is_random: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
+        require_known("value function", self.value_function, ("marginal", "conditional"))
         if not isinstance(self.values, pd.DataFrame) and not hasattr(self.values, "base_values"):
             kind = type(self.values).__name__
             raise InputError(f"Give attributions as a DataFrame or shap.Explanation, not a {kind}.")

@@ -1,7 +1,7 @@
 """Reference values computed from the model, kept as plain data for scoring the methods."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,7 @@ from xaikit.results.base import Result
 from xaikit.results.parts import Attributions
 
 REFERENCE, RANDOM, CONSTANT = "(reference)", "(random)", "(constant)"
+CONDITIONAL = "conditional"
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,11 @@ class Evidence(Result):
     notes : tuple of str
         Remarks on anything that was estimated or left out.
     value_function : str
-        The value function of the reference. Only methods that share it are scored against it.
+        The value function of `reference` and `coalitions`: see `for_value_function`.
+    conditional : Attributions or None
+        The model's conditional Shapley values, if any method in the comparison gives such values.
+    conditional_coalitions : mapping
+        The counterpart of `coalitions` under the conditional value function.
     """
 
     reference: Attributions
@@ -65,6 +70,15 @@ class Evidence(Result):
     novelty: pd.DataFrame
     notes: tuple[str, ...]
     value_function: str = "marginal"
+    conditional: Attributions | None = None
+    conditional_coalitions: Mapping[str, Coalitions] = field(default_factory=dict)
+
+    def for_value_function(self, name: str) -> "Evidence | None":
+        """Return the evidence to score methods with that value function; None if there is none."""
+        if name == CONDITIONAL and self.conditional is not None:
+            own = self.conditional_coalitions
+            return replace(self, reference=self.conditional, coalitions=own, value_function=name)
+        return self if name == self.value_function else None
 
     def infidelity(self, values: pd.DataFrame, drawn_by: str) -> float:
         """Return the share of the changes in prediction that some attributions fail to predict.

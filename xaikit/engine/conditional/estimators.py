@@ -8,7 +8,7 @@ the steps of one draw use the same random numbers, so differences between steps 
 """
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cached_property
 from typing import Protocol
 
@@ -20,7 +20,7 @@ from xaikit.aliases import Floats, Ints
 from xaikit.compiled import kernel
 from xaikit.data.features import Schema
 from xaikit.data.sample import Sample
-from xaikit.engine.conditional.margins import Margin, normal_scores, quantile_bins
+from xaikit.engine.conditional.margins import Margin, RepeatedValues, normal_scores, quantile_bins
 
 # Takes some rows' spans, and returns donors of shape (features, rows, orders, draws, steps).
 Drawing = Callable[[Floats], Ints]
@@ -39,29 +39,35 @@ class Estimator(Protocol):
 
 
 class GaussianMixture:
-    """A mixture of Gaussians on the features' normal scores. With one, it is a Gaussian copula."""
+    """A mixture of Gaussians on the features' normal scores. With one, it is a Gaussian copula.
 
-    def __init__(
-        self, margins: Sequence[Margin], spans: Floats, most: int, rng: np.random.Generator
-    ) -> None:
+    A feature with informative `RepeatedValues` has a second score, which is known when it is.
+    """
+
+    def __init__(self, fitted: "FittedEstimators", most: int, rng: np.random.Generator) -> None:
         from sklearn import exceptions, mixture  # slow to import
 
+        margins, spans, self._repeated = fitted.margins, fitted.own_spans, fitted.repeated_values
         # Tied values are spread over their span, or a Gaussian would collapse onto them.
         shares = rng.uniform(spans[..., 0], spans[..., 1])
         scores = np.clip(special.ndtri(shares), -_SCORE_LIMIT, _SCORE_LIMIT)
+        scores = np.column_stack([scores, *(own.own_scores for own in self._repeated.values())])
         options = {"reg_covar": 1e-4, "tol": 1e-2, "init_params": "k-means++", "max_iter": 25}
-        fitted = mixture.GaussianMixture(most, random_state=int(rng.integers(2**31)), **options)
+        model = mixture.GaussianMixture(most, random_state=int(rng.integers(2**31)), **options)
         with warnings.catch_warnings(action="ignore", category=exceptions.ConvergenceWarning):
-            fitted.fit(scores)
-        self._priors, self._means = np.log(fitted.weights_), fitted.means_
-        self._covariances = fitted.covariances_
+            model.fit(scores)
+        self._priors, self._means = np.log(model.weights_), model.means_
+        self._covariances = model.covariances_
         grid = np.linspace(-_SCORE_LIMIT, _SCORE_LIMIT, _SCORE_STEPS)
         places = (special.ndtr(grid) * len(spans)).astype(np.intp)
-        self._donors = np.array([margin.sorted_rows[places] for margin in margins])
+        self._owners = np.array([*range(len(margins)), *self._repeated])
+        self._donors = np.array([margins[at].sorted_rows[places] for at in self._owners])
 
     def drawing(self, orders: Ints, steps: Ints, draws: int, rng: np.random.Generator) -> Drawing:
         """Fix the random numbers for some orders, so that every row gets the same ones."""
-        orders = np.ascontiguousarray(orders)
+        count, places = orders.shape[1], np.argsort(orders, axis=1)[:, self._owners]
+        orders = np.ascontiguousarray(np.argsort(places, axis=1, kind="stable"))
+        known = np.ascontiguousarray((places[:, :, None] < steps).sum(axis=1))
         in_order = self._covariances[:, orders[:, :, None], orders[:, None]].swapaxes(0, 1)
         roots = np.ascontiguousarray(np.linalg.cholesky(in_order))
         scales = np.log(np.diagonal(roots, axis1=2, axis2=3))
@@ -69,11 +75,12 @@ class GaussianMixture:
         priors = self._priors + rng.gumbel(size=(len(orders), draws, len(self._priors)))
 
         def draw(spans: Floats) -> Ints:
-            scores = np.ascontiguousarray(normal_scores(spans))
+            second = [own.scores(spans[:, at]) for at, own in self._repeated.items()]
+            scores = np.ascontiguousarray(np.column_stack([normal_scores(spans), *second]))
             donors = np.zeros((*scores.T.shape, len(orders), draws, len(steps)), np.int32)
             fit = self._means, roots, scales, self._donors
-            _draw_scores(scores, orders, steps, priors, noise, *fit, donors)
-            return donors
+            _draw_scores(scores, orders, known, priors, noise, *fit, donors)
+            return donors[:count]
 
         return draw
 
@@ -82,7 +89,7 @@ class GaussianMixture:
 def _draw_scores(
     scores: Floats,
     orders: Ints,
-    steps: Ints,
+    known: Ints,
     priors: Floats,
     noise: Floats,
     means: Floats,
@@ -95,7 +102,7 @@ def _draw_scores(
 
     `roots` are Cholesky factors in the order of the features, so a known score fixes the next
     residual, and `noise` supplies the rest. `priors` include Gumbel noise, so the component with
-    the highest total is a draw from the posterior.
+    the highest total is a draw from the posterior. `known` counts the known scores by step.
     """
     components, count = means.shape
     residuals, fits = np.empty((components, count)), np.zeros((count + 1, components))
@@ -103,7 +110,7 @@ def _draw_scores(
         for number, order in enumerate(orders):
             for component in range(components):
                 root = roots[number, component]
-                for at in range(steps.max()):
+                for at in range(known[number].max()):
                     gap = scores[row, order[at]] - means[component, order[at]]
                     for before in range(at):
                         gap -= root[at, before] * residuals[component, before]
@@ -111,7 +118,7 @@ def _draw_scores(
                     log_density = -0.5 * gap * gap - scales[number, component, at]
                     fits[at + 1, component] = fits[at, component] + log_density
             for draw in range(noise.shape[1]):
-                for place, step in enumerate(steps):
+                for place, step in enumerate(known[number]):
                     best = _likeliest(fits[step], priors[number, draw])
                     root = roots[number, best]
                     for at in range(step, count):
@@ -141,9 +148,8 @@ class LatentClasses:
     a single class this is the marginal value function.
     """
 
-    def __init__(
-        self, margins: Sequence[Margin], spans: Floats, most: int, rng: np.random.Generator
-    ) -> None:
+    def __init__(self, fitted: "FittedEstimators", most: int, rng: np.random.Generator) -> None:
+        margins, spans = fitted.margins, fitted.own_spans
         self._counts, rows = np.array([margin.bins for margin in margins]), len(spans)
         sizes = self._counts + 1
         self._starts = np.cumsum(sizes) - sizes
@@ -229,17 +235,30 @@ class FittedEstimators:
         return len(np.unique(self.rows.numbers))
 
     @cached_property
-    def _margins(self) -> list[Margin]:
+    def margins(self) -> list[Margin]:
+        """Each feature's distribution over `rows`."""
         X, eta = self.rows.X, self._eta(self.rows)
         return [Margin(feature, X[name], eta) for name, feature in self._schema.items()]
 
     @cached_property
-    def _own_spans(self) -> Floats:
+    def own_spans(self) -> Floats:
+        """The `spans` of `rows`."""
         return self.spans(self.rows.X)
+
+    @cached_property
+    def repeated_values(self) -> dict[int, RepeatedValues]:
+        """The numeric features whose exact values are informative, by position."""
+        eta, features = self._eta(self.rows), enumerate(self._schema.values())
+        found = {
+            at: RepeatedValues(self.own_spans[:, at], self.margins[at].bins, eta, self.rows.numbers)
+            for at, feature in features
+            if feature.levels is None
+        }
+        return {at: own for at, own in found.items() if own.is_informative}
 
     def spans(self, X: pd.DataFrame) -> Floats:
         """Return each value's `Margin.span`, in an array of shape (rows, features, 2)."""
-        margins = zip(self._margins, self._schema, strict=True)
+        margins = zip(self.margins, self._schema, strict=True)
         return np.stack([np.column_stack(margin.span(X[name])) for margin, name in margins], axis=1)
 
     def get(self, name: str, fit: int) -> Estimator:
@@ -256,5 +275,5 @@ class FittedEstimators:
             }
             kind, size = kinds[name]
             rng = self._rng(f"{name} {fit}")
-            self._fitted[name, fit] = kind(self._margins, self._own_spans, size, rng)
+            self._fitted[name, fit] = kind(self, size, rng)
         return self._fitted[name, fit]

@@ -9,6 +9,7 @@ from xaikit.data.features import Feature
 
 _NUMBER_BINS, _LEVEL_BINS = 24, 64
 _PRIOR_ROWS = 10  # a level's mean prediction is shrunk towards the overall mean by this many rows
+_PRIOR_ROWS_OF_VALUE, _NOTABLE_SHARE = 3, 0.02
 
 
 class Margin:
@@ -67,3 +68,41 @@ def normal_scores(spans: Floats) -> Floats:
 def quantile_bins(spans: Floats, bins: Ints) -> Ints:
     """Return the bin of each span's middle. Spans that say nothing get one more bin."""
     return np.where(np.diff(spans)[..., 0] < 1, spans.mean(axis=-1) * bins, bins).astype(np.intp)
+
+
+class RepeatedValues:
+    """What a feature's exact value tells about the prediction, beyond what its rank does.
+
+    A number that repeats can identify a kind of row, as an exact weight identifies a model of car.
+    A value's score is the mean prediction of its rows, shrunk towards that of its quantile bin.
+
+    Attributes
+    ----------
+    own_scores : numpy.ndarray
+        The standardised score of each fitted row, computed without that row.
+    is_informative : bool
+        Whether the scores explain notably more of the predictions' variance than the bins do.
+    """
+
+    def __init__(self, spans: Floats, bins: int, eta: Floats, sources: Ints) -> None:
+        self._starts, values = np.unique(spans[:, 0], return_inverse=True)
+        self._bins, eta = np.array(bins), (eta - eta.mean()) / (eta.std() or 1.0)
+        places = quantile_bins(spans, self._bins)
+        self._of_bin = np.bincount(places, eta, bins + 1) / np.bincount(
+            places, None, bins + 1
+        ).clip(1)
+        residuals = eta - self._of_bin[places]
+        # A heavily weighted row is in the sample several times, and must not predict itself.
+        _, rows, copies = np.unique(sources, return_inverse=True, return_counts=True)
+        copies, prior = copies[rows], _PRIOR_ROWS_OF_VALUE * copies.mean()
+        sums, counts = np.bincount(values, residuals), np.bincount(values)
+        own = (sums[values] - copies * residuals) / (counts[values] - copies + prior)
+        self._of_value = (np.bincount(values, 1 / copies) > 1.5) * sums / (counts + prior)
+        self.own_scores = self._of_bin[places] + own
+        self.is_informative = bool(np.mean(own * residuals) > np.sqrt(_NOTABLE_SHARE) * own.std())
+
+    def scores(self, spans: Floats) -> Floats:
+        """Return the score of each value. One that does not repeat gets the score of its bin."""
+        places = np.searchsorted(self._starts, spans[:, 0]).clip(max=len(self._starts) - 1)
+        is_seen = (self._starts[places] == spans[:, 0]) & (np.diff(spans)[:, 0] < 1)
+        return self._of_bin[quantile_bins(spans, self._bins)] + is_seen * self._of_value[places]

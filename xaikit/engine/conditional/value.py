@@ -1,6 +1,6 @@
 """Choosing an estimator of conditional distributions, and predicting the rows that it draws."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
 from typing import Any, ClassVar
 
@@ -14,9 +14,10 @@ from xaikit.data.features import Schema
 from xaikit.data.frames import select
 from xaikit.data.sample import Sample
 from xaikit.engine.conditional.estimators import ESTIMATORS, FittedEstimators
+from xaikit.engine.conditional.shapley import FEWEST_PAIRS, paired_orders, shapley_of_walks
 from xaikit.engine.game import EncodedRows, MarginalValue, Players
 from xaikit.engine.state import MIXTURES, Run, random_for
-from xaikit.errors import NotApplicable, require_count, require_known
+from xaikit.errors import InputError, NotApplicable, require_count, require_known
 from xaikit.threads import VALUES_PER_BATCH, blocks
 
 _FEWEST_ROWS, _MOST_FEATURES = 50, 100
@@ -126,6 +127,40 @@ class ConditionalValue:
             eta = self._walks(self._final, name, sample, orders, known, -(-draws // self.fits), rng)
             values[:, at] = np.concatenate([part.mean(axis=(1, 2, 3)) for part in eta])
         return values
+
+    @property
+    def least_budget(self) -> int:
+        """The fewest model rows per explained row that `shapley` needs."""
+        return 2 * FEWEST_PAIRS * self.fits * len(self._players)
+
+    def shapley(
+        self, rows: Any, budget: int, *, tiers: Sequence[list[int]] = (), estimator: str = "auto"
+    ) -> tuple[Floats, Floats]:
+        """Return Shapley values and their standard errors, each of shape (rows, features).
+
+        Parameters
+        ----------
+        rows : table
+            The rows to explain.
+        budget : int
+            The number of predictions for each row.
+        tiers : sequence of lists of int
+            Positions in ``problem.features``. Each list's features become known before later ones.
+        estimator : str
+            The model of the features' dependence.
+        """
+        count, sample = len(self._players), self._rows.sample(rows)
+        if budget < self.least_budget:
+            raise InputError(
+                f"Conditional Shapley values of {count} features need a budget of at least "
+                f"{self.least_budget:,} predictions per row, not {budget:,}."
+            )
+        pairs = budget // (2 * count * self.fits) * self.fits
+        orders = paired_orders(count, pairs, tiers, self._rng("orders"))
+        walks = self.walks(sample, orders, estimator=estimator)
+        return shapley_of_walks(
+            walks, orders, self.fits, self._rows.eta(sample), self._marginal.base
+        )
 
     def walks(self, rows: Any, orders: Ints, *, estimator: str = "auto") -> Iterator[Floats]:
         """Yield predictions as a row's features become known one by one, a batch of rows at a time.
