@@ -11,7 +11,7 @@ from importlib import metadata
 
 import numpy as np
 
-from benchmarks import accuracy, dependence, outputs, peers, scale, speed, sweep
+from benchmarks import accuracy, dependence, outputs, peers, scale, speed, sweep, tariffs
 from benchmarks.measure import in_own_process, measure
 
 JOBS = speed.JOBS | peers.JOBS | outputs.JOBS
@@ -21,6 +21,7 @@ OTHERS = {
     "pairs": accuracy.report_pairs,
     "start-up": scale.start_up,
     "streaming": scale.streaming,
+    "tariff": tariffs.report,
 }
 
 

@@ -12,6 +12,10 @@ import pandas as pd
 from sklearn.ensemble import RandomForestClassifier
 
 ROLES = {"target": "Frequency", "weight": "Exposure"}
+_PRICING = (
+    "pol_bonus pol_coverage pol_duration pol_usage drv_age1 drv_age_lic1 "
+    "vh_age vh_din vh_fuel vh_value vh_weight"
+)
 _kept = joblib.Memory(
     Path(tempfile.gettempdir()) / f"xaikit-benchmarks-{sys.hexversion}", verbose=0
 )
@@ -40,6 +44,12 @@ def french_comparison(folder):
     )
     roles = ["--target", "Frequency", "--weight", "Exposure", "-q", "-o", f"{folder}/page.html"]
     return ["-m", "xaikit", "compare", model, train, "--test", test, *roles]
+
+
+def pricing_game():
+    """Return eleven features of the pricing game's first year, and its claim counts."""
+    policies = pd.read_parquet(data_file("pricing-game/year0.parquet"))
+    return policies[_PRICING.split()], policies["ClaimNb"]
 
 
 def coded(frame):

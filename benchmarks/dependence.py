@@ -11,10 +11,6 @@ import xaikit as xk
 from benchmarks import cases
 
 _BACKGROUND, _SCORED_ROWS, _EXPLAINED_ROWS, _COALITIONS = 10_000, 1000, 200, 40
-_PRICING = (
-    "pol_bonus pol_coverage pol_duration pol_usage drv_age1 drv_age_lic1 "
-    "vh_age vh_din vh_fuel vh_value vh_weight"
-)
 
 
 def _cases():
@@ -25,8 +21,7 @@ def _cases():
         french["Frequency"],
         "poisson",
     )
-    pricing = pd.read_parquet(cases.data_file("pricing-game/year0.parquet"))
-    yield "pricing game", pricing[_PRICING.split()], pricing["ClaimNb"], "poisson"
+    yield "pricing game", *cases.pricing_game(), "poisson"
     loans = pd.read_parquet(cases.data_file("home-equity.parquet"))
     yield "home equity", loans.drop(columns="BAD"), loans["BAD"], "binary"
 

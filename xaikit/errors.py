@@ -47,7 +47,7 @@ def counted(count: int, noun: str) -> str:
     noun : str
         The singular form. Its plural is formed by adding "s".
     """
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def choices(wrong: object, known: Iterable[object]) -> str:

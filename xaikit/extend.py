@@ -40,7 +40,11 @@ from xaikit.engine.shapley.estimate import (
     small_sample_factor as small_sample_factor,
 )
 from xaikit.errors import counted as counted, require_count as require_count
-from xaikit.explaining.derived import strengths_of as strengths_of
+from xaikit.explaining.balancing import (
+    balancing_shift as balancing_shift,
+    exposure_of as exposure_of,
+)
+from xaikit.explaining.derived import score_fit as score_fit, strengths_of as strengths_of
 from xaikit.explaining.protocol import Tags as Tags
 from xaikit.measures.agreement import distance as distance
 from xaikit.measures.experience import FEWEST_ROWS as FEWEST_ROWS
@@ -58,6 +62,7 @@ from xaikit.results.criteria import (
     Section as Section,
     status_of as status_of,
 )
+from xaikit.results.frontier import frontier_chart as frontier_chart
 from xaikit.surrogate.axes import GroupLevels as GroupLevels
 from xaikit.threads import (
     VALUES_PER_BATCH as VALUES_PER_BATCH,

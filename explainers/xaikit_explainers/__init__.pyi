@@ -10,6 +10,7 @@ from .permutation import Permutation as Permutation
 from .rules.explainer import Rules as Rules
 from .shap_library import ShapLibrary as ShapLibrary
 from .shapley import Shapley as Shapley
+from .tariff.explainer import Tariff as Tariff
 from .tree_contributions import TreeContributions as TreeContributions
 from .white_boxes.ebm import EBM as EBM
 from .white_boxes.gam import GAM as GAM

@@ -38,7 +38,7 @@ def measure_fidelity(
         eta = problem.engine.predict(sample)
         fit = np.asarray(surrogate.predict(sample.X), np.float64)
         scores[what] = _closeness(problem, eta, fit, sample.weights)
-        scores[what] |= _losses(problem, sample, surrogate, fit, whole=what == "test")
+        scores[what] |= _losses(problem, sample, surrogate if what == "test" else None, fit)
         scores[what]["rows"] = len(sample)
         if without_pairs is not None:
             main_fit = without_pairs.predict(sample.X)
@@ -47,6 +47,23 @@ def measure_fidelity(
             scores[what]["unseen_rows"] = surrogate.unseen(sample.X).sum()
     segments = _worst_segments(problem, sample, fit - eta)
     return pd.DataFrame.from_dict(scores, orient="index"), segments
+
+
+def score_fit(problem: Problem, rows: Sample, fit: Floats) -> dict[str, float]:
+    """Return the ``r2`` and ``skill_kept`` of link-scale predictions, as in a fidelity table.
+
+    Parameters
+    ----------
+    problem : Problem
+        The model.
+    rows : Sample
+        The rows to score, all with weights above zero.
+    fit : numpy.ndarray
+        Another model's link-scale prediction for each row, at zero offset.
+    """
+    missed = uninterpreted(problem.engine.predict(rows), fit, rows.weights)
+    skill = _losses(problem, rows, None, fit).get("skill_kept", np.nan)
+    return {"r2": 1 - missed, "skill_kept": skill}
 
 
 def _closeness(problem: Problem, eta: Floats, fit: Floats, weights: Floats) -> dict[str, float]:
@@ -65,17 +82,18 @@ def _closeness(problem: Problem, eta: Floats, fit: Floats, weights: Floats) -> d
 
 
 def _losses(
-    problem: Problem, sample: Sample, surrogate: Surrogate, fit: Floats, whole: bool
+    problem: Problem, sample: Sample, surrogate: Surrogate | None, fit: Floats
 ) -> dict[str, float]:
-    """Return the model's and the surrogate's losses; over every partition if `whole` is set."""
+    """Return the model's and the surrogate's losses; over all partitions if it is given."""
     if problem.why_unscored:
         return {}
     # The constant is the model's mean prediction before any offset.
     responses = problem.scale.response_from_eta(problem.engine.predict(sample), None)
     constant = problem.link.forward(np.average(responses, weights=sample.weights, keepdims=True))
-    is_streamed = whole and sample.whole is not None and problem.loss.is_by_row
-    score = partial(_row_losses, surrogate.predict if is_streamed else lambda _: fit, constant[0])
-    found = problem.estimate(score, sample, whole=is_streamed)
+    streamed = surrogate if sample.whole is not None and problem.loss.is_by_row else None
+    predict = (lambda _: fit) if streamed is None else streamed.predict
+    score = partial(_row_losses, predict, constant[0])
+    found = problem.estimate(score, sample, whole=streamed is not None)
     return {
         "model_loss": found["model"].mean,
         "surrogate_loss": found["surrogate"].mean,

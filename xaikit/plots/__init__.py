@@ -3,6 +3,7 @@
 from xaikit.plots.attribution import beeswarm, waterfall
 from xaikit.plots.components import components
 from xaikit.plots.effect import effects, ice, profile
+from xaikit.plots.frontier import frontier
 from xaikit.plots.importance import importances, terms
 from xaikit.plots.outputs import effects_by_output, importances_by_output
 from xaikit.plots.pair import pair, scatter, surface
@@ -20,6 +21,7 @@ __all__ = [
     "double_lift",
     "effects",
     "effects_by_output",
+    "frontier",
     "ice",
     "importances",
     "importances_by_output",

@@ -91,6 +91,7 @@ class ExplanationPlots:
         self.components = _bound(plots.components, explanation)
         self.terms = _bound(plots.terms, explanation)
         self.ice = _bound(plots.ice, explanation)
+        self.frontier = _bound(plots.frontier, explanation)
         self.profile = _bound(plots.profile, explanation)
         self.pair = _bound(plots.pair, explanation)
         self.surface = _bound(plots.surface, explanation)

@@ -1,0 +1,1 @@
+"""A surrogate that is a small table of bands."""
