@@ -46,6 +46,7 @@ from .measures.weighted import Estimate as Estimate, Tally as Tally
 from .parallel.transfer import WorkerError as WorkerError
 from .parallel.workers import workers as workers
 from .plugins import comes_from as comes_from
+from .problem.cutoff import Cutoff as Cutoff
 from .problem.derived import difference as difference
 from .problem.folds import Folds as Folds
 from .problem.outputs import Outputs as Outputs

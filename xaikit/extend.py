@@ -42,6 +42,7 @@ from xaikit.errors import counted as counted, require_count as require_count
 from xaikit.explaining.derived import strengths_of as strengths_of
 from xaikit.explaining.protocol import Tags as Tags
 from xaikit.measures.agreement import distance as distance
+from xaikit.measures.confusion import Confusion as Confusion, rate_interval as rate_interval
 from xaikit.measures.experience import FEWEST_ROWS as FEWEST_ROWS
 from xaikit.measures.losses import LOG_LOSS_EPSILON as LOG_LOSS_EPSILON, as_loss as as_loss
 from xaikit.plugins import require_package as require_package

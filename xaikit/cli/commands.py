@@ -42,6 +42,8 @@ def compare(
         Text, option("The loss: poisson, tweedie:1.5, auc, ... Default: the model's own.", "NAME")
     ] = None,
     output: flag.Output = None,
+    cutoff: flag.Cutoff = None,
+    high_is_good: flag.HighIsGood = None,
     fold: flag.Fold = None,
     background: flag.Background = None,
     engine: flag.Engine = None,

@@ -31,6 +31,7 @@ from xaikit.files.partitions import Partitioned
 from xaikit.files.tables import Usage, UsageOf, read_table
 from xaikit.plugins import require_package
 from xaikit.problem.columns import as_names
+from xaikit.problem.cutoff import Cutoff, checked_cutoff
 from xaikit.problem.folds import Folds
 from xaikit.problem.outputs import Outputs
 from xaikit.problem.problem import Problem
@@ -147,6 +148,7 @@ class Inputs:
         options = ("features", "groups", "link", "loss", "output", "engine", "seed", "name")
         given = {name: getattr(setup, name) for name in (*_ROLES, *options)}
         given |= others | {"challenger": self._challenger}
+        given["cutoff"] = cutoff = _cutoff_in(setup)
         has_targets = isinstance(setup.target, list)
         try:
             if setup.fold is not None:
@@ -158,12 +160,13 @@ class Inputs:
         except SeveralOutputs as error:
             if setup.fold is not None or error.__cause__ is not None:
                 raise
-        outputs = Outputs(self._model, self.data, **given | {"output": None})
         if setup.output is None:
-            return outputs
+            return Outputs(self._model, self.data, **given)
+        outputs = Outputs(self._model, self.data, **given | {"output": None, "cutoff": None})
         by_text = {str(name): problem for name, problem in outputs.items()}
         require_known("output", str(setup.output), by_text)
-        return by_text[str(setup.output)]
+        chosen = by_text[str(setup.output)]
+        return chosen.replaced(cutoff=checked_cutoff(cutoff, chosen.reader.model, chosen.scale))
 
     def table(self, path: Path) -> Table:
         """Read another table, such as the test rows, with the same names and labels as `data`."""
@@ -264,6 +267,14 @@ def _predictions_in(name: str | None, setup: Setup, link: str | None) -> Predict
             "With --offset, a column of predictions needs --includes-offset or --excludes-offset."
         )
     return Predictions(name, link=link, includes_offset=setup.includes_offset)
+
+
+def _cutoff_in(setup: Setup) -> Cutoff | None:
+    if setup.cutoff is not None:
+        return Cutoff(setup.cutoff, high_is_good=bool(setup.high_is_good))
+    if setup.high_is_good is not None:
+        raise InputError("--high-is-good and --high-is-bad describe a cutoff; give --cutoff too.")
+    return None
 
 
 def _challenger(setup: Setup, columns: list[Name], allow_pickle: bool) -> Any:

@@ -71,6 +71,17 @@ Link = Annotated[
 Output = Annotated[
     Text, option("The class or output to explain. Default: the second of two, or all.", "LABEL")
 ]
+Cutoff = Annotated[
+    float | None, option("Decline rows whose prediction is this or more, such as 0.2.", "NUMBER")
+]
+HighIsGood = Annotated[
+    bool | None,
+    typer.Option(
+        "--high-is-good/--high-is-bad",
+        help="If high is good, rows below the cutoff are declined. Default: high is bad.",
+        show_default=False,
+    ),
+]
 Fold = Annotated[
     Text, option("Each row's fold. Give a MODEL for each fold, in their sorted order.", "COLUMN")
 ]

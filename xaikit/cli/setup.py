@@ -53,6 +53,8 @@ class Setup:
     link: str | None = None
     loss: str | None = None
     output: str | int | bool | None = None
+    cutoff: float | None = None
+    high_is_good: bool | None = None
     engine: str = "auto"
     name: str | None = None
     encoding: str = "utf-8-sig"

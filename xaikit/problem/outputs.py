@@ -41,7 +41,7 @@ class Outputs(Family):
         The observed outcome. For a model of several targets or labels, give a column for each
         output, in the model's order. The outputs then take the names of those columns.
     **options
-        Any other arguments of `Problem`, except ``output``.
+        Any other arguments of `Problem`, except ``output`` and ``cutoff``.
 
     Attributes
     ----------
@@ -65,6 +65,11 @@ class Outputs(Family):
         require_options("Outputs", options)
         if options.pop("output", None) is not None:
             raise InputError("Outputs covers every output; leave output out, or use xk.Problem.")
+        if options.get("cutoff") is not None:
+            raise InputError(
+                "A cutoff applies to only one class or output; use xk.Problem, and set output to "
+                "that one."
+            )
         if any(isinstance(m, Predictions) for m in (model, options.get("challenger"))):
             raise InputError(
                 "A column of predictions holds only one class or output; use xk.Problem, and set "

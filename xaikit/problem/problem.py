@@ -28,6 +28,7 @@ from xaikit.measures.losses import Loss, as_loss
 from xaikit.measures.weighted import Estimate, Tally
 from xaikit.problem import defaults, grouping, samples
 from xaikit.problem.columns import check_column_order, choose_columns
+from xaikit.problem.cutoff import Cutoff, checked_cutoff
 from xaikit.problem.ground_truth import checked_model
 
 DEFAULT_ROWS = 1000
@@ -80,6 +81,9 @@ class Problem:
     output : label, optional
         For a classifier, the class to explain; by default the second of two. For a model with
         several outputs, the output to explain.
+    cutoff : float or Cutoff, optional
+        The prediction, on the response scale, at or above which a row is declined. If a high
+        prediction is the good one, give ``Cutoff(value, high_is_good=True)``.
     background : table, optional
         The reference population. When a method leaves a feature out, it takes that feature's values
         from these rows. The default is all of `data`.
@@ -111,6 +115,8 @@ class Problem:
         rows, but the model may have.
     loss : Loss
         The loss that was given or chosen.
+    cutoff : Cutoff or None
+        The rule that turns predictions into decisions, if one was given.
     why_unscored : str or None
         Why the model is not scored: there is no target, or no loss is known to suit what the model
         predicts. None if it is scored.
@@ -141,6 +147,7 @@ class Problem:
     background: Sample
     held_out: bool
     loss: Loss
+    cutoff: Cutoff | None
     why_unscored: str | None
     inputs: tuple[Name, ...]
     roles: Mapping[str, str]
@@ -164,6 +171,7 @@ class Problem:
         link: str | Link | None = None,
         loss: str | Callable[..., Any] | None = None,
         output: Name = None,
+        cutoff: float | Cutoff | None = None,
         background: Any = None,
         engine: str = "auto",
         seed: int = 0,
@@ -258,6 +266,7 @@ class Problem:
             background=population,
             held_out=False,
             loss=chosen_loss,
+            cutoff=checked_cutoff(cutoff, adapted, scale),
             why_unscored=unscored,
             inputs=tuple(inputs),
             roles=roles.names,
