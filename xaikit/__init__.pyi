@@ -39,6 +39,8 @@ from .explaining.editing import (
 )
 from .explaining.explain import explain as explain
 from .explaining.protocol import Explainer as Explainer, Imported as Imported
+from .explaining.reason_files import write_reasons as write_reasons
+from .explaining.reasons import reasons as reasons
 from .explaining.validity import ExplainerError as ExplainerError
 from .files.partitions import Partitioned as Partitioned
 from .measures.losses import Loss as Loss
@@ -52,6 +54,7 @@ from .problem.folds import Folds as Folds
 from .problem.outputs import Outputs as Outputs
 from .problem.problem import Problem as Problem
 from .problem.product import Product as Product
+from .problem.reason_codes import ReasonCodes as ReasonCodes
 from .problem.suggestions import suggest_groups as suggest_groups
 from .report.document import Document as Document, add_trials as add_trials
 from .results.assessment import (

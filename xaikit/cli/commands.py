@@ -44,6 +44,8 @@ def compare(
     output: flag.Output = None,
     cutoff: flag.Cutoff = None,
     high_is_good: flag.HighIsGood = None,
+    top: flag.Top = None,
+    reference: flag.Reference = None,
     fold: flag.Fold = None,
     background: flag.Background = None,
     engine: flag.Engine = None,
@@ -139,7 +141,16 @@ def demo(
 
 def explain(
     files: flag.Files,
-    parquet: Annotated[Path, option("The Parquet file to write.", "FILE", "-o", "--parquet")],
+    parquet: Annotated[
+        Path | None, option("Write the attributions as a Parquet file.", "FILE", "-o", "--parquet")
+    ] = None,
+    reasons: Annotated[
+        Path | None, option("Write each declined row's reasons as a Parquet file.", "FILE")
+    ] = None,
+    cutoff: flag.Cutoff = None,
+    high_is_good: flag.HighIsGood = None,
+    top: flag.Top = None,
+    reference: flag.Reference = None,
     explainer: Annotated[
         Text, option("The attribution method. Default: shapley, or mid with --predictions.", "NAME")
     ] = None,
@@ -169,24 +180,35 @@ def explain(
     seed: flag.Seed = None,
     quiet: flag.Quiet = False,
 ) -> None:
-    """Write the attributions of every row to a Parquet file, however many there are."""
-    setup = Setup.of(locals() | {"rows": None}, files)  # here --rows is a file, not a count
+    """Write every row's attributions, or the reasons for each decline, to a Parquet file."""
+    setup = Setup.of(locals() | {"rows": None, "reasons": None}, files)  # here these two are files
+    if reasons is None and (parquet is None or (cutoff, top, reference) != (None, None, None)):
+        raise InputError(
+            "Name what to write: give -o FILE for attributions, and with a cutoff --reasons FILE."
+        )
     from xaikit.cli.inputs import Inputs
     from xaikit.cli.job import Outputs, with_settings
     from xaikit.explaining.attribution_files import write_attributions
-    from xaikit.files.outputs import ATTRIBUTIONS
+    from xaikit.explaining.reason_files import write_reasons
+    from xaikit.files.outputs import ATTRIBUTIONS, REASONS
     from xaikit.parallel.workers import workers
 
     explainer = explainer or ("shapley" if setup.predictions is None else "mid")
     method = with_settings(explainer, setup.settings.get(explainer, {}))
-    Outputs([*setup.files(), *([rows] if rows else [])]).add_files({ATTRIBUTIONS: parquet})
+    outputs = {ATTRIBUTIONS: parquet, REASONS: reasons}
+    Outputs([*setup.files(), *([rows] if rows else [])]).add_files(outputs)
     with workers(setup.jobs, setup.scheduler):
         with showing(not quiet), step("Reading the model and the data"):
             inputs = Inputs(replace(setup, test=None, challenger=None), allow_pickle)
             problem, table = inputs.problem(), inputs.data if rows is None else inputs.table(rows)
-        write_attributions(problem, method, table, parquet, scale=setup.scale, progress=not quiet)
-    if not quiet:
-        print(f"Wrote {parquet}")
+        if reasons is not None:
+            write_reasons(problem, table, reasons, progress=not quiet)  # type: ignore[arg-type]
+        if parquet is not None:
+            write_attributions(
+                problem, method, table, parquet, scale=setup.scale, progress=not quiet
+            )
+    for path in filter(None, [] if quiet else outputs.values()):
+        print(f"Wrote {path}")
 
 
 def study(

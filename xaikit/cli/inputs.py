@@ -14,7 +14,7 @@ from typing import Any
 import pandas as pd
 
 from xaikit.aliases import Name
-from xaikit.cli.setup import PartSetup, Setup, names_in
+from xaikit.cli.setup import PartSetup, ReasonSetup, Setup, names_in
 from xaikit.data.frames import respelled
 from xaikit.engine.adapters import Predictions, adapter_for, known_labels, load_model
 from xaikit.errors import (
@@ -36,6 +36,7 @@ from xaikit.problem.folds import Folds
 from xaikit.problem.outputs import Outputs
 from xaikit.problem.problem import Problem
 from xaikit.problem.product import Product
+from xaikit.problem.reason_codes import ReasonCodes
 
 _PICKLES = (".pkl", ".pickle", ".joblib")
 
@@ -148,7 +149,7 @@ class Inputs:
         options = ("features", "groups", "link", "loss", "output", "engine", "seed", "name")
         given = {name: getattr(setup, name) for name in (*_ROLES, *options)}
         given |= others | {"challenger": self._challenger}
-        given["cutoff"] = cutoff = _cutoff_in(setup)
+        given["cutoff"] = cutoff = self._cutoff()
         has_targets = isinstance(setup.target, list)
         try:
             if setup.fold is not None:
@@ -166,13 +167,26 @@ class Inputs:
         by_text = {str(name): problem for name, problem in outputs.items()}
         require_known("output", str(setup.output), by_text)
         chosen = by_text[str(setup.output)]
-        return chosen.replaced(cutoff=checked_cutoff(cutoff, chosen.reader.model, chosen.scale))
+        return chosen.replaced(cutoff=checked_cutoff(cutoff, chosen.reader))
 
     def table(self, path: Path) -> Table:
         """Read another table, such as the test rows, with the same names and labels as `data`."""
         names = list(self.data.columns) if self._usage.needs_all else self._usage.names
         usage = replace(self._usage, names=names, needs_all=False, labels=self._labels_as_in_data)
         return _open_table(path, self._setup.encoding, lambda columns: usage)
+
+    def _cutoff(self) -> Cutoff | None:
+        """Return the cutoff, with the settings of its reasons."""
+        setup = self._setup
+        if setup.cutoff is None:
+            if setup.high_is_good is not None or setup.reasons is not None:
+                raise InputError("high_is_good and reasons describe a cutoff; give --cutoff too.")
+            return None
+        given = dict(vars(setup.reasons or ReasonSetup()))
+        if Path(given["reference"]).suffix:  # it names a file
+            given["reference"] = self.table(Path(given["reference"]))
+        codes = ReasonCodes(**given)
+        return Cutoff(setup.cutoff, high_is_good=bool(setup.high_is_good), reasons=codes)
 
     def _part(self, name: str, part: PartSetup) -> Any:
         """Return one part of a product: its model, or its problem if more than that is given."""
@@ -267,14 +281,6 @@ def _predictions_in(name: str | None, setup: Setup, link: str | None) -> Predict
             "With --offset, a column of predictions needs --includes-offset or --excludes-offset."
         )
     return Predictions(name, link=link, includes_offset=setup.includes_offset)
-
-
-def _cutoff_in(setup: Setup) -> Cutoff | None:
-    if setup.cutoff is not None:
-        return Cutoff(setup.cutoff, high_is_good=bool(setup.high_is_good))
-    if setup.high_is_good is not None:
-        raise InputError("--high-is-good and --high-is-bad describe a cutoff; give --cutoff too.")
-    return None
 
 
 def _challenger(setup: Setup, columns: list[Name], allow_pickle: bool) -> Any:

@@ -82,6 +82,10 @@ HighIsGood = Annotated[
         show_default=False,
     ),
 ]
+Top = Annotated[int | None, option("The most reasons for each declined row. Default: 4.", "N")]
+Reference = Annotated[
+    Text, option("Whom reasons compare a declined row with. Default: all.", "all|borderline|FILE")
+]
 Fold = Annotated[
     Text, option("Each row's fold. Give a MODEL for each fold, in their sorted order.", "COLUMN")
 ]

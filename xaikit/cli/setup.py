@@ -3,7 +3,7 @@
 import hashlib
 import tomllib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -28,10 +28,21 @@ class PartSetup:
 
 
 @dataclass(frozen=True, kw_only=True)
+class ReasonSetup:
+    """The settings of `ReasonCodes`. The reference may also be a file of rows."""
+
+    top: int = 4
+    reference: str = "all"
+    wording: dict[str, str] = field(default_factory=dict)
+    missing: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
 class Setup:
     """All the settings of a command.
 
-    Each field is a key of the TOML file. All except `settings` and `thresholds` are also flags.
+    Each field is a key of the TOML file. All except `reasons`, `settings` and `thresholds` are
+    also flags.
     """
 
     model: Path | None = None
@@ -55,6 +66,7 @@ class Setup:
     output: str | int | bool | None = None
     cutoff: float | None = None
     high_is_good: bool | None = None
+    reasons: ReasonSetup | None = None
     engine: str = "auto"
     name: str | None = None
     encoding: str = "utf-8-sig"
@@ -102,6 +114,8 @@ class Setup:
                 given[key] = names_in(given[key])
         if flags.get("group"):
             given["groups"] = written.get("groups", {}) | groups_in(flags["group"])
+        if changes := {k: flags[k] for k in ("top", "reference") if flags.get(k) is not None}:
+            given["reasons"] = replace(written.get("reasons", ReasonSetup()), **changes)
         if parts := given.pop("product", None):
             given["product"] = _parts_in(parts)
         return cls(**(written | given), file=file)
@@ -120,6 +134,7 @@ class Setup:
         models = [self.model, *self.models]
         code = (str(model).rpartition(":")[0] for model in (*models, self.challenger))
         named = [self.file, *models, self.data, self.test, self.background, self.challenger]
+        named += [self.reasons.reference] if self.reasons else []
         named += [
             path for part in (self.product or {}).values() for path in self.of_part(part).files()
         ]
@@ -186,6 +201,8 @@ def _read(file: Path) -> dict[str, Any]:
         _require_keys(f"In {str(file)!r}, the part {name!r}", part, PartSetup)
         if "model" not in part:
             raise InputError(f"In {str(file)!r}, the part {name!r} has no model; name its file.")
+    if isinstance(given.get("reasons"), dict):
+        _require_keys(f"In {str(file)!r}, [reasons]", given["reasons"], ReasonSetup)
     try:
         typed = msgspec.convert(given, Setup, dec_hook=lambda _, text: Path(text))
     except msgspec.ValidationError as error:
@@ -194,6 +211,9 @@ def _read(file: Path) -> dict[str, Any]:
             f"In {str(file)!r}, {key} has the wrong type ({fault}); correct it."
         ) from None
     values = _with_paths(file, {key: getattr(typed, key) for key in given})
+    if typed.reasons is not None and Path(typed.reasons.reference).suffix:  # it names a file
+        reference = _resolve_path(file, typed.reasons.reference, True)
+        values["reasons"] = replace(typed.reasons, reference=reference)
     if typed.product is not None:
         parts = typed.product.items()
         values["product"] = {n: PartSetup(**_with_paths(file, dict(vars(p)))) for n, p in parts}

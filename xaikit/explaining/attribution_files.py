@@ -34,7 +34,7 @@ from xaikit.results.parts import SCALES, Attributions, with_link
 from xaikit.surrogate.additive import AdditiveSurrogate
 
 _TRIAL_ROWS = 20
-_ROWS_PER_SLOW_BATCH = 5000
+ROWS_PER_SLOW_BATCH = 5000
 
 
 def write_attributions(
@@ -100,14 +100,7 @@ def write_attributions(
     ATTRIBUTIONS.require(path)
     explainer = as_explainer(explainer)
     with working_on(problem, n_jobs, scheduler), showing(progress):
-        table = Partitioned.of(rows) or Partitioned(
-            _with_label(problem, as_frame(rows, "rows", list(problem.schema.ungrouped)))
-        )
-        if table.path is not None and Path(path).resolve().is_relative_to(table.path):
-            raise InputError(
-                f"{str(path)!r} would lie among the data that are being read; write it outside the "
-                "data's folder."
-            )
+        table = table_to_explain(problem, rows, path)
         with step(f"Trying {explainer.name}"), showing(False):
             members: Mapping[Name, Problem] = whole if isinstance(whole, Family) else {0: problem}
             trials = {name: explain(own, explainer, _TRIAL_ROWS) for name, own in members.items()}
@@ -126,11 +119,43 @@ def write_attributions(
                 trial = replace(trial, provenance=_of_family(trial.require("provenance"), whole))
             else:
                 frames = job.frames(problem, table.parts)
-            _write_parquet(file, frames, _metadata(trial))
+            write_parquet(file, frames, _metadata(trial))
     return Path(path)
 
 
-def _write_parquet(file: Any, frames: Iterator[pd.DataFrame], metadata: dict[str, str]) -> None:
+def table_to_explain(problem: Problem, rows: Any, path: str | os.PathLike[str]) -> Partitioned:
+    """Return the rows as a partitioned table, unless the output would be written among them."""
+    table = Partitioned.of(rows) or Partitioned(
+        _with_label(problem, as_frame(rows, "rows", list(problem.schema.ungrouped)))
+    )
+    if table.path is not None and Path(path).resolve().is_relative_to(table.path):
+        raise InputError(
+            f"{str(path)!r} would lie among the data that are being read; write it outside the "
+            "data's folder."
+        )
+    return table
+
+
+def columns_to_read(problem: Problem, table: Partitioned) -> dict[Name, Name]:
+    """Return the columns that explaining a table needs, as `Part.batches` takes them."""
+    if not table.rows:
+        raise InputError("There are no rows to explain; give at least one.")
+    roles = problem.reader.roles
+    needed = [roles.label, roles.predictions, roles.offset]
+    features = list(problem.schema.ungrouped)
+    columns = table.reading([*features, *(role.name for role in needed if role.given)])
+    header = pd.DataFrame(columns=list(columns.values()))
+    require_columns(header, features, "feature", "rows")
+    if roles.label.given and roles.label.name not in columns.values():
+        raise InputError(
+            f"The label column {roles.label.name!r} is not in rows; add that column, or leave "
+            "label= out of the problem."
+        )
+    return columns
+
+
+def write_parquet(file: Any, frames: Iterator[pd.DataFrame], metadata: dict[str, str]) -> None:
+    """Write batches of rows to an open file, holding only one at a time."""
     from pyarrow import Table, parquet
 
     with ExitStack() as stack:
@@ -179,23 +204,11 @@ class _Job:
         scale: str,
     ) -> "_Job":
         _on_scale(trial.require("attributions"), scale)  # refuse an impossible scale at once
-        if not table.rows:
-            raise InputError("There are no rows to explain; give at least one.")
-        roles, surrogate = problem.reader.roles, None
+        columns, surrogate = columns_to_read(problem, table), None
         if isinstance(trial.surrogate, AdditiveSurrogate):
             surrogate = trial.surrogate, trial.tables["terms"]["mean"].to_numpy()
-        needed = [roles.label, roles.predictions, roles.offset]
-        features = list(problem.schema.ungrouped)
-        columns = table.reading([*features, *(role.name for role in needed if role.given)])
-        header = pd.DataFrame(columns=list(columns.values()))
-        require_columns(header, features, "feature", "rows")
-        if roles.label.given and roles.label.name not in columns.values():
-            raise InputError(
-                f"The label column {roles.label.name!r} is not in rows; add that column, or leave "
-                "label= out of the problem."
-            )
         is_quick = surrogate is not None or problem.engine.route != "blackbox"
-        batch_rows = table.rows if is_quick else _ROWS_PER_SLOW_BATCH
+        batch_rows = table.rows if is_quick else ROWS_PER_SLOW_BATCH
         return cls(explainer, surrogate, columns, batch_rows, problem.seed, scale)
 
     def frames(self, problem: Problem, parts: list[Part]) -> Iterator[pd.DataFrame]:

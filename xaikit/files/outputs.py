@@ -12,6 +12,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
@@ -165,17 +166,20 @@ def _is_workbook(path: Path) -> bool:
     return is_marked or (sheets[:3] == ["Guide", "Findings", "Relativities"] and are_ratings)
 
 
-def _is_attributions(path: Path) -> bool:
+def _is_parquet_with(key: bytes, path: Path) -> bool:
     import pyarrow.parquet
 
-    return b"xaikit" in (pyarrow.parquet.read_schema(path).metadata or {})
+    return key in (pyarrow.parquet.read_schema(path).metadata or {})
 
 
 PAGE = Kind("an HTML page", _is_page)
 STUDY = Kind("a saved study", _is_study)
 JSON = Kind("JSON that xaikit wrote", _is_json_export)
 WORKBOOK = Kind("a workbook with only xaikit's sheets", _is_workbook)
-ATTRIBUTIONS = Kind("a file of attributions that xaikit wrote", _is_attributions)
+ATTRIBUTIONS = Kind(
+    "a file of attributions that xaikit wrote", partial(_is_parquet_with, b"xaikit")
+)
+REASONS = Kind("a file of reasons that xaikit wrote", partial(_is_parquet_with, b"xaikit_reasons"))
 TRIALS = Kind(
     "a table that xaikit study wrote", lambda p: starts_with(p, b"problem,explainer,seed,")
 )

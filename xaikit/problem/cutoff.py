@@ -7,9 +7,9 @@ from numbers import Real
 import numpy as np
 
 from xaikit.aliases import Bools, Floats
-from xaikit.engine.adapters import AdaptedModel
-from xaikit.engine.scale import Scale
 from xaikit.errors import InputError
+from xaikit.problem.reason_codes import ReasonCodes
+from xaikit.problem.samples import Reader
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,8 @@ class Cutoff:
         By default the model predicts something bad, such as default: rows at or above the cutoff
         are declined, and a target of 1 is a bad outcome. If True, it predicts something good, such
         as repayment: rows below the cutoff are declined, and a target of 0 is a bad outcome.
+    reasons : ReasonCodes, optional
+        How the reasons for a decline are chosen and worded.
 
     Examples
     --------
@@ -41,6 +43,9 @@ class Cutoff:
 
     value: float
     high_is_good: bool = field(default=False, kw_only=True)
+    reasons: ReasonCodes = field(
+        default_factory=ReasonCodes, kw_only=True, repr=False, compare=False
+    )
 
     def __post_init__(self) -> None:
         value: object = self.value
@@ -48,6 +53,8 @@ class Cutoff:
             raise InputError(f"The cutoff must be one finite number, such as 0.2, not {value!r}.")
         if self.high_is_good not in (True, False):
             raise InputError(f"high_is_good must be True or False, not {self.high_is_good!r}.")
+        if not isinstance(self.reasons, ReasonCodes):
+            raise InputError(f"Give reasons as xk.ReasonCodes(...), not {self.reasons!r}.")
         vars(self).update(value=float(value), high_is_good=bool(self.high_is_good))
 
     def __str__(self) -> str:
@@ -70,13 +77,13 @@ class Cutoff:
         return np.asarray((target == 1) != self.high_is_good)
 
 
-def checked_cutoff(
-    given: float | Cutoff | None, model: AdaptedModel, scale: Scale
-) -> Cutoff | None:
+def checked_cutoff(given: float | Cutoff | None, reader: Reader) -> Cutoff | None:
     """Return the user's cutoff as a `Cutoff`, unless the model can never predict that value."""
     if given is None:
         return None
-    cutoff, link = given if isinstance(given, Cutoff) else Cutoff(given), scale.model_link.name
+    cutoff = given if isinstance(given, Cutoff) else Cutoff(given)
+    cutoff.reasons.require_features(reader.schema)
+    model, link = reader.model, reader.scale.model_link.name
     has_classes = model.classes is not None and model.loss != "auc"
     is_probability = has_classes or link in ("logit", "probit", "cloglog")
     if (is_probability and not 0 < cutoff.value < 1) or (link == "log" and cutoff.value <= 0):

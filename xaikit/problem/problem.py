@@ -266,7 +266,7 @@ class Problem:
             background=population,
             held_out=False,
             loss=chosen_loss,
-            cutoff=checked_cutoff(cutoff, adapted, scale),
+            cutoff=checked_cutoff(cutoff, reader),
             why_unscored=unscored,
             inputs=tuple(inputs),
             roles=roles.names,
