@@ -42,7 +42,8 @@ from xaikit.errors import counted as counted, require_count as require_count
 from xaikit.explaining.derived import strengths_of as strengths_of
 from xaikit.explaining.protocol import Tags as Tags
 from xaikit.measures.agreement import distance as distance
-from xaikit.measures.experience import FEWEST_ROWS as FEWEST_ROWS
+from xaikit.measures.experience import FEWEST_ROWS as FEWEST_ROWS, Experience as Experience
+from xaikit.measures.intervals import ratio_intervals as ratio_intervals
 from xaikit.measures.losses import LOG_LOSS_EPSILON as LOG_LOSS_EPSILON, as_loss as as_loss
 from xaikit.plugins import require_package as require_package
 from xaikit.progress import track as track
@@ -57,6 +58,7 @@ from xaikit.results.criteria import (
     Section as Section,
     status_of as status_of,
 )
+from xaikit.results.verdicts import Verdict as Verdict, verdict_of as verdict_of
 from xaikit.surrogate.axes import GroupLevels as GroupLevels
 from xaikit.threads import (
     VALUES_PER_BATCH as VALUES_PER_BATCH,
@@ -65,3 +67,4 @@ from xaikit.threads import (
     in_parallel as in_parallel,
     thread_count as thread_count,
 )
+from xaikit.validation.performance import experience_of as experience_of

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from xaikit.aliases import Floats, Ints
+from xaikit.aliases import Bools, Floats, Ints
 from xaikit.data.ranks import amount_below, dense_ranks
 
 FEWEST_ROWS = 10
@@ -48,6 +48,7 @@ def merged(sums: Floats, into: Ints, count: int = 0) -> Floats:
 
 DECILES = 10
 _LORENZ_POINTS = 101
+_TAIL_ERRORS = 3  # the upper limit of a total allows for a variance this many errors too low
 
 
 class Ranking:
@@ -124,36 +125,98 @@ class Experience:
         return bool(self.predicted.min() >= 0 < self.expected.sum() and not has_negatives)
 
     @cached_property
+    def _is_binary(self) -> bool:
+        return bool(np.isin(self.observed, (0, 1)).all() and self.predicted.max() <= 1)
+
+    @cached_property
+    def _level(self) -> float:
+        """The overall actual / expected, by which predictions are scaled to measure the noise."""
+        is_scaled = self.is_ratio and not self._is_binary
+        return float(self.actual.sum() / self.expected.sum()) if is_scaled else 1.0
+
+    @cached_property
     def _variances(self) -> list[Floats]:
-        """Several estimates of each row's variance. A group uses the one with the largest total.
+        """Three estimates of each row's variance. A group uses the one with the largest total.
 
         The rows' own squared errors would make a small group without claims look certain. So the
         second estimate is the typical squared error in the row's decile of predictions. If the
-        target can be 0, a third is the binomial variance, or one in proportion to the prediction.
+        target can be 0, the third is the binomial variance, or one in proportion to the prediction.
         """
-        own, decile = (self.actual - self.expected) ** 2, self.ranking.deciles
+        own, decile = (self.actual - self._level * self.expected) ** 2, self.ranking.deciles
         typical = np.bincount(decile, own)[decile] / np.bincount(decile, self.exposure)[decile]
-        found = [own, typical * self.exposure]
-        if np.isin(self.observed, (0, 1)).all():
-            found.append(self.expected * (self.exposure - self.expected))
+        assumed = np.zeros(len(own))
+        if self._is_binary:
+            assumed = self.expected * (self.exposure - self.expected)
         elif self.is_ratio and not self.observed.all():
-            found.append(self.expected * own.sum() / self.expected.sum())
-        return found
+            assumed = self.expected * own.sum() / self.expected.sum()
+        return [own, typical * self.exposure, assumed]
+
+    @cached_property
+    def _tail_factor(self) -> float:
+        """How many times larger the true dispersion may be than these rows show.
+
+        Rows that happen to lack the largest claims have both a low total and a low variance. So the
+        variance is raised by its own sampling error. Unless claims are counted, a low total may
+        also mean that the claims seen were unusually small.
+        """
+        if not self.actual.any():
+            return np.inf
+        own = self._variances[0]
+        sizes = self.actual[self.actual > 0]
+        if abs(sizes.min() - 1) < 1e-6 and np.allclose(sizes, sizes.round()):
+            error = np.linalg.norm(own - own.sum() * self.actual / self.actual.sum())
+            return float(1 + _TAIL_ERRORS * error / (own.sum() or 1))
+        return float(1 + _TAIL_ERRORS * np.linalg.norm(own) / (own.sum() or 1)) / min(
+            self._level, 1
+        )
 
     def sums(self, places: Ints, count: int) -> Floats:
         """Return totals by group for `table`, with a column for each of `count` groups.
 
         `places` holds each row's group. The totals are of rows, exposure, actual, expected and the
-        variance estimates, so groups are merged by adding their columns.
+        variance estimates, so groups are merged, and batches of rows are joined, by adding.
         """
         amounts = None, self.exposure, self.actual, self.expected, *self._variances
         return np.array([np.bincount(places, amount, count) for amount in amounts], np.float64)
+
+    def by_group(self, groups: Ints | Bools, count: int = 0) -> pd.DataFrame:
+        """Return the `table` of totals for any groups of the rows. Small groups are not merged.
+
+        `groups` holds each row's group, numbered from 0, and there are at least `count` groups. For
+        groups that may overlap, it is a Boolean matrix with a line for each group.
+        """
+        groups = np.asarray(groups)
+        if groups.ndim == 1:
+            return self.table(self.sums(groups.astype(np.intp), count))
+        amounts = np.ones(len(self.exposure)), self.exposure, self.actual, self.expected
+        return self.table(np.array([*amounts, *self._variances]) @ groups.T)
+
+    def _dispersions(self, sums: Floats) -> dict[str, Floats]:
+        """Return the columns that `ratio_intervals` needs: each group's variance over its mean."""
+        rows, exposure, actual, expected, own, typical, assumed = sums
+        size = high = ceiling = np.full(len(rows), np.nan)
+        if self._is_binary and self.is_ratio:
+            seen, due = (total * (1 - total / exposure) for total in (actual, expected))
+            size = np.fmax(own / np.maximum(seen, due), assumed / due)
+            size = high = np.where(size > 0, size, exposure / rows)
+            ceiling = exposure
+        elif self.is_ratio and not np.isnan(self.actual[0]):
+            due = self._level * expected
+            shared = np.where(due > 0, np.maximum(typical, assumed) / due, 0)
+            least = 1e-12 * np.maximum(actual, expected)
+            size = np.fmax(np.fmax(own / np.maximum(actual, due), shared), least)
+            overall = self._variances[0].sum() / self.actual.sum()
+            # Only the variance that all rows share is raised, as a large claim raises its group's.
+            floor = np.fmax(np.where(assumed > 0, overall, shared), least)
+            high = np.maximum(size, self._tail_factor * floor)
+        return {"dispersion": size, "dispersion_high": high, "ceiling": ceiling}
 
     def table(self, sums: Floats) -> pd.DataFrame:
         """Return each group's totals, and the ``gap`` of actual over expected with its ``stderr``.
 
         The gap is actual / expected − 1. Where that ratio is not meaningful, it is actual minus
-        expected, per unit of exposure, divided by the target's mean absolute value.
+        expected, per unit of exposure, divided by the target's mean absolute value. The last three
+        columns are for `ratio_intervals`.
         """
         rows, exposure, actual, expected, *variances = sums
         error, size = np.sqrt(np.max(variances, axis=0)), expected
@@ -161,6 +224,7 @@ class Experience:
             size = exposure * np.abs(self.actual).sum() / self.exposure.sum()
         with np.errstate(all="ignore"):  # the gap is infinite if only the expected total is 0
             gap, stderr = (actual - expected) / size, error / size
+            dispersions = self._dispersions(sums)
         columns = {
             "rows": rows.astype(np.int64),
             "exposure": exposure,
@@ -170,7 +234,7 @@ class Experience:
             "gap": gap,
             "stderr": stderr,
         }
-        return pd.DataFrame(columns)
+        return pd.DataFrame(columns | dispersions)
 
     def gini(self) -> dict[str, float]:
         """Return the Gini index, its standard error, and its ratio to that of a perfect ranking."""

@@ -106,6 +106,14 @@ class Scored:
         return table[table["rows"].to_numpy() > 0]
 
 
+def experience_of(problem: Problem, rows: Sample) -> Experience:
+    """Return the actual and expected values of `rows.without_zero_weights()`, in that order.
+
+    Weights and offsets are allowed for. The actual values are NaN if there is no target.
+    """
+    return Scored(problem, rows).experience
+
+
 def _units(rows: Sample, has_exposure: bool) -> Floats | float:
     return np.exp(rows.offset) if has_exposure and rows.offset is not None else 1.0
 
