@@ -1,4 +1,4 @@
-"""Loan default: the ladder of white boxes, shape functions, and an edit."""
+"""Loan default: the ladder of white boxes, shape functions, an edit, a cutoff and reasons."""
 
 from functools import partial
 

@@ -63,6 +63,7 @@ from .results.assessment import (
     PartAssessment as PartAssessment,
 )
 from .results.criteria import CheckResult as CheckResult, Criteria as Criteria, Finding as Finding
+from .results.decisions import Decisions as Decisions
 from .results.evidence import Evidence as Evidence
 from .results.explanation import (
     Context as Context,

@@ -36,6 +36,9 @@ class Check:
     judges_parts : bool
         Whether `judge` is also called for each validated part of a `Product`, with a study whose
         ``assessment`` is that part's.
+    is_optional : bool
+        Whether the check is only for problems that ask for it. If its tables were never computed,
+        as in an older saved study, it is then judged on no tables, and not called *not assessed*.
     """
 
     name: str
@@ -43,6 +46,7 @@ class Check:
     are_shares = False
     order = 100
     judges_parts = False
+    is_optional = False
 
     def compute(self, problem: Problem) -> Tables:
         """Return the tables to judge, by name. They are saved, and must identify no individual."""
@@ -117,7 +121,8 @@ def _judged(check: Check, known: CheckResult | None, criteria: Criteria, study: 
     thresholds = {name: criteria.thresholds.get(name, at) for name, at in check.thresholds.items()}
     tables, section = {} if known is None else known.tables, None
     try:
-        if known is None and computes(check):
+        was_tried = f"({check.name})" in {**study.skipped, **study.failures}
+        if known is None and computes(check) and (was_tried or not check.is_optional):
             reason = study.skipped.get(f"({check.name})", "its tables were not computed")
             raise NotApplicable(reason)
         findings = tuple(check.judge(tables, thresholds, study))

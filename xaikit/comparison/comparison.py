@@ -35,6 +35,7 @@ from xaikit.results.criteria import (
     Finding,
     require_criteria,
 )
+from xaikit.results.decisions import Decisions
 from xaikit.results.evidence import Evidence
 from xaikit.results.explanation import HEADLINE_FIDELITY, Context, Explanation, Provenance
 from xaikit.surrogate.rating import rating_table
@@ -322,6 +323,12 @@ class Comparison(Result):
     def checks(self) -> Mapping[str, CheckResult]:
         """Each check's tables, findings and section, by the check's name."""
         return judge_all(self.stored_checks, self.criteria, self)
+
+    @property
+    def decisions(self) -> Decisions | None:
+        """The decisions at the problem's cutoff and at others; None if it has no cutoff."""
+        check = self.checks.get("decisions")
+        return Decisions.of(check.tables) if check is not None and check.tables else None
 
     @cached_property
     def findings(self) -> list[Finding]:

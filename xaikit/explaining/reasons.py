@@ -140,10 +140,10 @@ class ReasonFinder:
         with np.errstate(all="ignore"):  # a custom link may fall as the prediction rises
             near = link.forward(cutoff.value + np.array([0, 1e-6 * (abs(cutoff.value) or 1)]))
         self._sign = -cutoff.sign if near[1] < near[0] else cutoff.sign
-        each = "For the first fold, the" if len(members) > 1 else "The"
+        each = " for the first fold" * (len(members) > 1)
         self.notes: tuple[str, ...] = (
             str(cutoff),
-            f"{each} reference population is {texts[0]}.",
+            f"The reasons' reference population{each} is {texts[0]}.",
             f"Shortfalls are marginal Shapley values on the {link.label or link.name} scale.",
         )
         if not self._members[0][1].is_exact:

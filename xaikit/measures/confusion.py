@@ -114,6 +114,16 @@ class Confusion:
         np.add.at(sums, (slice(None), into), self.sums)
         return Confusion(sums)
 
+    def cut_before(self, positions: Ints) -> "Confusion":
+        """Return the confusion of all the rows at other cutoffs, with each cutoff as a group.
+
+        The groups must be in order of rising risk. Each cutoff approves the groups before one of
+        these positions, and declines the rest.
+        """
+        by_outcome = np.pad(self.sums[..., :3] + self.sums[..., 3:], [(0, 0), (1, 0), (0, 0)])
+        approved = np.cumsum(by_outcome, axis=1)
+        return Confusion(np.dstack([approved, approved[:, -1:] - approved])[:, positions])
+
     def counts(self) -> pd.DataFrame:
         """Return a table with a row for each group.
 

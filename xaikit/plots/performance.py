@@ -180,8 +180,11 @@ def plain_chart(chart: Chart, *, ax: Axes | None = None) -> Axes:
         is_long = sum(map(len, labels)) > 55
         ax.set_xticks(x, labels, rotation=45 * is_long, ha="right" if is_long else "center")
     ax.set(xlabel=style.plain(table.index.name or ""), ylabel=style.plain(chart.label))
-    if len(handles) > 1:
-        style.legend_above(ax, list(zip(map(style.plain, table), handles, strict=True)))
+    entries = list(zip(map(style.plain, table), handles, strict=True))
+    for name, point in chart.marks.items():
+        entries.append((style.plain(name), ax.plot(*point, "o", color=style.colour_of(3))[0]))
+    if len(entries) > 1:
+        style.legend_above(ax, entries)
     return ax
 
 

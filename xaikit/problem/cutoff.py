@@ -11,6 +11,8 @@ from xaikit.errors import InputError
 from xaikit.problem.reason_codes import ReasonCodes
 from xaikit.problem.samples import Reader
 
+_ROUNDING = 1e-12  # so that a forest's 0.2, or 0.2 after a link and its inverse, is still a tie
+
 
 @dataclass(frozen=True)
 class Cutoff:
@@ -68,7 +70,8 @@ class Cutoff:
 
     def declines(self, response: Floats) -> Bools:
         """Return whether each of some response-scale predictions is declined."""
-        return np.asarray((response >= self.value) != self.high_is_good)
+        is_high = response >= self.value - _ROUNDING * abs(self.value)
+        return np.asarray(is_high != self.high_is_good)
 
     def is_bad(self, target: Floats | None) -> Bools | None:
         """Return whether each outcome is bad; None unless there is a target of only 0s and 1s."""

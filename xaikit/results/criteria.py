@@ -190,12 +190,15 @@ class Chart:
         Whether the columns are drawn as bars or as lines.
     label : str
         The label of the vertical axis.
+    marks : mapping, optional
+        Points to mark on a line chart, each as (x, y) by its label.
     """
 
     description: str
     table: pd.DataFrame
     kind: str = "bar"
     label: str = ""
+    marks: Mapping[str, tuple[float, float]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         require_known("kind of chart", self.kind, ("bar", "line"))
