@@ -17,6 +17,7 @@ nav:
       - Groups of columns: groups.md
       - Frequency times severity: products.md
       - Every class, and cross-validation: outputs.md
+      - Decisions and reasons: decisions.md
       - White boxes: white-boxes.md
       - Large data and slow models: scale.md
       - Writing an explainer or an adapter: plugins.md

@@ -8,6 +8,7 @@ from interpret.glassbox import ExplainableBoostingClassifier
 
 import xaikit as xk
 from common import arguments, split
+from xaikit.extend import value_text
 from xaikit_explainers import MID, PDP, ladder
 
 given = arguments(__file__, __doc__)
@@ -28,6 +29,41 @@ edited = xk.edit(
 )
 after = xk.explain(xk.Problem(edited.model, train), PDP(name="edited"))
 change = edited.changes.loc["loss"]
+
+# The black box decides at a 20% chance of default, and the EBM challenges it.
+codes = xk.ReasonCodes(
+    reference="borderline",
+    wording={
+        "DEBTINC": "Debt in relation to income",
+        "DELINQ": "Delinquent credit lines",
+        "DEROG": "Derogatory reports",
+        "CLAGE": "Length of credit history",
+        "CLNO": "Number of credit lines",
+        "NINQ": "Recent credit inquiries",
+        "YOJ": "Time in the present job",
+        "JOB": "Type of job",
+        "REASON": "Purpose of the loan",
+        "LOAN": "Amount requested",
+        "Property": "Value of the property, and its mortgage",
+    },
+    missing={
+        "DEBTINC": "Debt-to-income ratio not supplied",
+        "CLAGE": "Length of credit history unknown",
+        "Property": "Property value or mortgage not supplied",
+    },
+)
+lending = xk.Problem(
+    booster,
+    train,
+    test=test,
+    target="BAD",
+    groups={"Property": ["VALUE", "MORTDUE"]},
+    cutoff=xk.Cutoff(0.2, reasons=codes),
+    challenger=ebm,
+)
+review = xk.compare(lending, ["shapley"], rows=50, budget=0, criteria=xk.Criteria(bad_rate=0.08))
+decisions = review.checks["decisions"]
+notices = xk.reasons(lending, test.head(8))
 
 page = xk.Document("Loan default: is the black box worth it?")
 page.text("Data: HMEQ (SAS). The black box is a LightGBM, and a quarter of the loans are held out.")
@@ -55,4 +91,7 @@ page.charts(
 page.section("Two edits", "CLAGE is made to fall, and DEBTINC is made flat up to 30.")
 page.charts({f"{name}, edited": partial(after.plot.effects, name) for name in ("CLAGE", "DEBTINC")})
 page.table(edited.changes, "z.4f")
+page.add(decisions.section)
+page.findings(finding.text for finding in decisions.findings)
+page.table(notices.assign(value=notices["value"].map(value_text)), caption="The first few declines")
 print(page.save(given.page))

@@ -52,19 +52,19 @@ _LIMITS = {
 class DecisionQuality(Check):
     """At the problem's cutoff: error rates, AUC and KS, swap sets, and the reasons for declines."""
 
-    name, order, are_shares, is_optional = "decisions", 8, True, True
+    name, order, are_shares, needs_role = "decisions", 8, True, "cutoff"
     thresholds = MappingProxyType({"auc": 0.6, "ks": 0.0, "approval_rate": 0.0, "bad_rate": 1.0})
 
     def compute(self, problem: xk.Problem) -> Tables:
-        """Return the tables of `xaikit.Decisions`; none if the problem has no cutoff."""
-        return {} if problem.cutoff is None else decision_tables(problem, problem.cutoff)
+        """Return the tables of `xaikit.Decisions`."""
+        if problem.cutoff is None:
+            raise xk.NotApplicable("it needs a cutoff")
+        return decision_tables(problem, problem.cutoff)
 
     def judge(
         self, tables: Tables, thresholds: Mapping[str, float], study: xk.Comparison
     ) -> list[xk.Finding]:
         """Sum up the decisions, and judge each measure whose threshold it could miss."""
-        if not tables:
-            return []
         texts = [_summary(tables), _swap_summary(tables, study), _reason_summary(tables)]
         findings = [xk.Finding(self.name, NOTE, text) for text in texts if text]
         for name, (*_, is_most) in _LIMITS.items():
@@ -95,10 +95,8 @@ class DecisionQuality(Check):
             text += " The model may have been trained on these rows; give test rows to confirm it."
         return xk.Finding(self.name, status, text, float(value), limit)
 
-    def describe(self, tables: Tables, study: xk.Comparison) -> Section | None:
+    def describe(self, tables: Tables, study: xk.Comparison) -> Section:
         """Return the charts along the cutoff, and the tables at it."""
-        if not tables:
-            return None
         rows = "test rows" if _is_out_of_sample(study) else "rows of the data"
         weight = " Totals and rates are weighted." * ("weight" in study.context.roles)
         count = tables["cutoff"]["rows"].item()

@@ -65,6 +65,12 @@ def test_few_rows_are_hidden_and_cannot_be_found_by_subtraction():
     assert found.rate("approval")["rate"][0] == 37 / 40
 
 
+def test_a_small_group_on_one_side_hides_a_group_on_the_other():
+    declined = np.arange(100) < 4
+    found = Confusion.of(declined, BAD[:100], np.ones(100), declined.astype(int), 2)
+    assert found.rate("approved_bad")["rate"].isna().all()
+
+
 def test_without_outcomes_only_approval_is_known():
     found = Confusion.of(DECLINED, None, WEIGHTS)
     assert found.counts()[CELLS].isna().all(axis=None)

@@ -31,22 +31,22 @@ class Check:
         The default of each threshold, by the name that `Criteria` and the set-up file use.
     are_shares : bool
         Whether the thresholds are shares from 0 to 1, which the page shows as percentages.
+    needs_role : str or None
+        A key of ``Problem.roles``, such as ``"protected"``. For a problem without it the check is
+        not run, and has no findings.
     order : int
         Findings of one status are listed in this order. The built-in checks are all below 100.
     judges_parts : bool
         Whether `judge` is also called for each validated part of a `Product`, with a study whose
         ``assessment`` is that part's.
-    is_optional : bool
-        Whether the check is only for problems that ask for it. If its tables were never computed,
-        as in an older saved study, it is then judged on no tables, and not called *not assessed*.
     """
 
     name: str
     thresholds: Mapping[str, float] = MappingProxyType({})
     are_shares = False
+    needs_role: str | None = None
     order = 100
     judges_parts = False
-    is_optional = False
 
     def compute(self, problem: Problem) -> Tables:
         """Return the tables to judge, by name. They are saved, and must identify no individual."""
@@ -75,6 +75,11 @@ def all_checks(extra: Iterable[Check] = ()) -> dict[str, Check]:
     if invalid := [check for check in checks if not isinstance(check, Check)]:
         raise InputError(f"{invalid[0]!r} is not a check; give an instance of a Check subclass.")
     return {check.name: check for check in sorted(checks, key=lambda check: check.order)}
+
+
+def is_called_for(check: Check, roles: Mapping[str, str]) -> bool:
+    """Return whether a problem with these roles has any role that the check needs."""
+    return check.needs_role is None or check.needs_role in roles
 
 
 def computes(check: Check) -> bool:
@@ -120,9 +125,10 @@ def _with_parts(
 def _judged(check: Check, known: CheckResult | None, criteria: Criteria, study: Any) -> CheckResult:
     thresholds = {name: criteria.thresholds.get(name, at) for name, at in check.thresholds.items()}
     tables, section = {} if known is None else known.tables, None
+    if not is_called_for(check, study.context.roles):
+        return CheckResult({}, thresholds, check.are_shares, criteria=criteria)
     try:
-        was_tried = f"({check.name})" in {**study.skipped, **study.failures}
-        if known is None and computes(check) and (was_tried or not check.is_optional):
+        if known is None and computes(check):
             reason = study.skipped.get(f"({check.name})", "its tables were not computed")
             raise NotApplicable(reason)
         findings = tuple(check.judge(tables, thresholds, study))

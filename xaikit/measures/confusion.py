@@ -162,7 +162,7 @@ class Confusion:
         with np.errstate(all="ignore"):  # an empty denominator gives NaN
             rate = yes / (yes + no)
             if name != "approval":
-                sides = [_APPROVED + _DECLINED] if name == "bad" else [_APPROVED, _DECLINED]
+                sides = [] if name == "bad" else [_APPROVED, _DECLINED]
                 rate[self._is_hidden(sides)] = np.nan
             own = yes_squares * (1 - rate) / rate + no_squares * rate / (1 - rate)
             size = (yes + no) ** 2 / np.fmax(yes_squares + no_squares, own)
@@ -171,13 +171,14 @@ class Confusion:
         return pd.DataFrame({"rate": rate, "low": low, "high": high, "size": size})
 
     def _is_hidden(self, sides: list[list[int]]) -> Bools:
-        """Return for which groups the outcome totals of these sets of cells cannot be shown."""
-        rows = np.array([self.sums[0][:, cells].sum(axis=1) for cells in sides])
+        """Return the groups whose outcomes cannot be shown in all and for each of these sides."""
+        every = [*sides, _APPROVED + _DECLINED]
+        rows = np.array([self.sums[0][:, cells].sum(axis=1) for cells in every])
 
         def is_few(counts: Floats) -> Bools:
             return np.asarray((counts > 0) & (counts < FEWEST_ROWS))
 
         is_hidden = is_few(rows).any(axis=0) | self.sums[0][:, _UNKNOWN].any(axis=1)
-        for group in np.argsort(rows.sum(axis=0), kind="stable"):
+        for group in np.argsort(rows[-1], kind="stable"):
             is_hidden[group] |= rows[is_few(rows[:, is_hidden].sum(axis=1)), group].any()
         return np.asarray(is_hidden)

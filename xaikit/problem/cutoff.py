@@ -80,10 +80,8 @@ class Cutoff:
         return np.asarray((target == 1) != self.high_is_good)
 
 
-def checked_cutoff(given: float | Cutoff | None, reader: Reader) -> Cutoff | None:
+def checked_cutoff(given: float | Cutoff, reader: Reader) -> Cutoff:
     """Return the user's cutoff as a `Cutoff`, unless the model can never predict that value."""
-    if given is None:
-        return None
     cutoff = given if isinstance(given, Cutoff) else Cutoff(given)
     cutoff.reasons.require_features(reader.schema)
     model, link = reader.model, reader.scale.model_link.name

@@ -266,7 +266,7 @@ class Problem:
             background=population,
             held_out=False,
             loss=chosen_loss,
-            cutoff=checked_cutoff(cutoff, reader),
+            cutoff=None,
             why_unscored=unscored,
             inputs=tuple(inputs),
             roles=roles.names,
@@ -276,6 +276,8 @@ class Problem:
             _columns=names,
             _grids=Grids(schema, population),
         )
+        if cutoff is not None:
+            vars(self).update(vars(self.with_cutoff(cutoff)))
         self._own_routes(self.engine)
         if challenger is not None:
             try:
@@ -425,6 +427,11 @@ class Problem:
     def with_seed(self, seed: int) -> "Problem":
         """Return this problem with another random seed, and the same rows and predictions."""
         return self.in_run(replace(self.engine.run, seed=seed))
+
+    def with_cutoff(self, cutoff: float | Cutoff) -> "Problem":
+        """Return this problem with another cutoff, and the same rows and predictions."""
+        checked = checked_cutoff(cutoff, self.reader)
+        return self.replaced(cutoff=checked, roles={**self.roles, "cutoff": f"{checked.value:g}"})
 
     @property
     def original(self) -> "Problem":

@@ -22,6 +22,8 @@ from xaikit.data.frames import index_as_columns
 from xaikit.data.text import decimals_for, number_text, percent, value_text
 from xaikit.errors import counted
 from xaikit.files.outputs import PAGE, write_text
+from xaikit.plots.performance import plain_chart
+from xaikit.results.criteria import Section
 from xaikit.results.trials import Trials
 
 # SVG text is kept as text, so that the browser can render any alphabet. A fixed salt for the
@@ -162,6 +164,18 @@ class Document:
         """
         pictures = [draw(Chart(chart, size, text, projection)) for text, chart in charts.items()]
         self.blocks.append(("pictures", pictures))
+
+    def add(self, section: Section, *, heading: bool = True) -> None:
+        """Add a check's section, such as ``study.checks["decisions"].section``."""
+        if heading:
+            self.section(section.title)
+        self.text(*filter(None, [section.text]))
+        if section.charts:
+            self.charts(
+                {chart.description: partial(plain_chart, chart) for chart in section.charts}
+            )
+        for caption, table in section.tables.items():
+            self.table(table, caption=caption)
 
     def save(self, path: str | os.PathLike[str]) -> Path:
         """Write the page, and return its path. It overwrites only another HTML page."""

@@ -10,7 +10,6 @@ from xaikit.comparison.tables import curves_in
 from xaikit.data.text import value_text
 from xaikit.explaining.components import sizes_by_part
 from xaikit.plots import effect, performance, style, trust
-from xaikit.plots.performance import plain_chart
 from xaikit.progress import track
 from xaikit.report import tables
 from xaikit.report.document import Chart, Document, Picture, draw, fill
@@ -228,11 +227,7 @@ def render(study: Comparison, part_titled: str | None = None) -> str:
 
 def _page_of(section: Section) -> Document:
     page = Document(section.title)
-    page.text(*filter(None, [section.text]))
-    if section.charts:
-        page.charts({chart.description: partial(plain_chart, chart) for chart in section.charts})
-    for caption, table in section.tables.items():
-        page.table(table, caption=caption)
+    page.add(section, heading=False)
     return page
 
 
