@@ -49,6 +49,8 @@ codes = xk.ReasonCodes(
     missing={
         "DEBTINC": "Debt-to-income ratio not supplied",
         "CLAGE": "Length of credit history unknown",
+        "CLNO": "Number of credit lines unknown",
+        "YOJ": "Time in the present job not supplied",
         "Property": "Property value or mortgage not supplied",
     },
 )
@@ -63,7 +65,7 @@ lending = xk.Problem(
 )
 review = xk.compare(lending, ["shapley"], rows=50, budget=0, criteria=xk.Criteria(bad_rate=0.08))
 decisions = review.checks["decisions"]
-notices = xk.reasons(lending, test.head(8))
+notices = xk.reasons(lending, test.head(12))
 
 page = xk.Document("Loan default: is the black box worth it?")
 page.text("Data: HMEQ (SAS). The black box is a LightGBM, and a quarter of the loans are held out.")
@@ -72,6 +74,7 @@ page.findings(
         *climbed.findings,
         f"Two edits to an EBM change its held-out log loss of {change['before']:.4f} by "
         f"{change['change']:+.4f} ± {1.96 * change['stderr']:.4f}.",
+        *map(str, decisions.findings),
     ]
 )
 page.section("The ladder", "A gain is over the rung before; behind is the gap to the black box.")
@@ -92,6 +95,5 @@ page.section("Two edits", "CLAGE is made to fall, and DEBTINC is made flat up to
 page.charts({f"{name}, edited": partial(after.plot.effects, name) for name in ("CLAGE", "DEBTINC")})
 page.table(edited.changes, "z.4f")
 page.add(decisions.section)
-page.findings(finding.text for finding in decisions.findings)
 page.table(notices.assign(value=notices["value"].map(value_text)), caption="The first few declines")
 print(page.save(given.page))

@@ -33,7 +33,7 @@ def decision_tables(problem: xk.Problem, cutoff: xk.Cutoff) -> dict[str, pd.Data
     bands = problem.total(partial(_by_band, cutoff, edges), problem.scoring)
     whole = bands.merged()
     measures = {name: whole.rate(name).loc[0].rename({"rate": "value"}) for name in _RATES}
-    counts, notes = whole.counts().loc[0], []
+    counts, notes = whole.counts().iloc[0], []
     if np.isnan(measures["bad"]["value"]):
         notes.append(_why_no_outcomes(rows, int(counts["rows"])))
         bad = None

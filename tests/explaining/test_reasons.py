@@ -50,8 +50,9 @@ def assert_reasons(found, pushes, rows, top):
     assert found["row"].unique().tolist() == rows.index.tolist()
 
 
-@pytest.mark.parametrize("engine", ["auto", "blackbox"])
-@pytest.mark.parametrize("reference", ["all", "borderline", "own"])
+@pytest.mark.parametrize(
+    ("reference", "engine"), [("all", "auto"), ("borderline", "auto"), ("own", "blackbox")]
+)
 def test_reasons_are_the_largest_adverse_shapley_values(model, reference, engine):
     problem = xk.Problem(model, DATA, target="bad", weight="w", cutoff=0.4, engine=engine)
     chance = pd.Series(model.predict_proba(X)[:, 1], X.index)

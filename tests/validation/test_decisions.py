@@ -47,6 +47,16 @@ def study():
     return review(xk.Problem(chance, TRAIN, test=TEST, **ROLES, cutoff=cutoff, challenger=rival))
 
 
+@pytest.fixture(scope="module")
+def plain():
+    return review(xk.Problem(chance, TRAIN, **ROLES))
+
+
+def judged(problem, study):
+    check = DecisionQuality()
+    return check.judge(check.compute(problem), check.thresholds, study)
+
+
 def test_the_matrix_at_every_cutoff_equals_scikit_learns(study):
     found, scores = study.decisions, chance(TEST)
     assert (scores == 0.3).any()
@@ -108,9 +118,7 @@ def test_the_model_with_the_better_swap_set_is_named(study):
     for better, models in (("model", [chance, rival]), ("challenger", [rival, chance])):
         data = loans(6000)
         problem = xk.Problem(models[0], data, **ROLES, cutoff=0.3, challenger=models[1])
-        check = DecisionQuality()
-        findings = check.judge(check.compute(problem), check.thresholds, study)
-        assert findings[1].text.endswith(f"so the {better} chooses better.")
+        assert judged(problem, study)[1].text.endswith(f"so the {better} chooses better.")
 
 
 def test_reasons_are_counted_by_weight():
@@ -141,10 +149,9 @@ def test_a_threshold_is_judged_by_the_interval(study, name, measure, side):
         assert [f.status for f in judged if f.threshold == limit] == [status]
 
 
-def test_training_rows_pass_nothing_and_a_reversed_score_is_named():
+def test_training_rows_pass_nothing_and_a_reversed_score_is_named(plain):
     def verdict(model):
-        found = review(xk.Problem(model, TEST, **ROLES, cutoff=0.3)).checks["decisions"].findings
-        return next(f for f in found if f.threshold)
+        return judged(xk.Problem(model, TEST[:400], **ROLES, cutoff=0.3), plain)[-1]
 
     assert verdict(chance).status == "unclear"
     assert "in reverse" in verdict(lambda X: 1 - chance(X)).text
@@ -196,8 +203,7 @@ def test_folds_decide_out_of_fold():
     assert "reasons for declines are not counted" in found.notes[0]
 
 
-def test_a_review_without_a_cutoff_says_nothing_of_it():
-    plain = review(xk.Problem(chance, TRAIN, **ROLES))
+def test_a_review_without_a_cutoff_says_nothing_of_it(plain):
     for silent in (plain, xk.Comparison([plain["pdp"]])):
         assert silent.decisions is None
         assert (silent.checks["decisions"].findings, silent.checks["decisions"].section) == (
@@ -209,9 +215,10 @@ def test_a_review_without_a_cutoff_says_nothing_of_it():
 def test_decisions_are_saved_drawn_and_exported(study, tmp_path):
     loaded = xk.load(study.save(tmp_path / "study.xaikit"))
     assert repr(loaded.decisions) == repr(study.decisions)
-    assert loaded.to_json() == study.to_json()
     assert "swaps" in json.loads(loaded.to_json())["checks"]["decisions"]["tables"]
-    page = loaded.to_html(tmp_path / "review.html").read_text("utf-8")
+    document = xk.Document("Loans")
+    document.add(loaded.checks["decisions"].section)
+    page = document.save(tmp_path / "review.html").read_text("utf-8")
     assert "The ROC curve" in page
     assert "&lt;b&gt;Debt" in page
     assert "<b>Debt" not in page

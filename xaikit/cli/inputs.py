@@ -31,7 +31,7 @@ from xaikit.files.partitions import Partitioned
 from xaikit.files.tables import Usage, UsageOf, read_table
 from xaikit.plugins import require_package
 from xaikit.problem.columns import as_names
-from xaikit.problem.cutoff import Cutoff
+from xaikit.problem.cutoff import Cutoff, cutoff_fields
 from xaikit.problem.folds import Folds
 from xaikit.problem.outputs import Outputs
 from xaikit.problem.problem import Problem
@@ -167,7 +167,7 @@ class Inputs:
         by_text = {str(name): problem for name, problem in outputs.items()}
         require_known("output", str(setup.output), by_text)
         chosen = by_text[str(setup.output)]
-        return chosen if cutoff is None else chosen.with_cutoff(cutoff)
+        return chosen.replaced(**cutoff_fields(cutoff, chosen.reader, chosen.roles))
 
     def table(self, path: Path) -> Table:
         """Read another table, such as the test rows, with the same names and labels as `data`."""

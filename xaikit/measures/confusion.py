@@ -111,7 +111,7 @@ class Confusion:
         """Add up the groups to which `into` gives the same new number; by default all of them."""
         into = np.zeros(self.sums.shape[1], np.intp) if into is None else into
         sums = np.zeros((3, into.max() + 1, 6))
-        np.add.at(sums, (slice(None), into), self.sums)
+        np.add.at(sums.swapaxes(0, 1), into, self.sums.swapaxes(0, 1))
         return Confusion(sums)
 
     def cut_before(self, positions: Ints) -> "Confusion":

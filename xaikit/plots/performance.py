@@ -177,7 +177,7 @@ def plain_chart(chart: Chart, *, ax: Axes | None = None) -> Axes:
             handles += ax.plot(x, values, color=colour)
     if not is_scaled:
         labels = [style.plain(value_text(label), 18) for label in table.index]
-        is_long = sum(map(len, labels)) > 55
+        is_long = len(labels) * max(map(len, labels), default=0) > 55
         ax.set_xticks(x, labels, rotation=45 * is_long, ha="right" if is_long else "center")
     ax.set(xlabel=style.plain(table.index.name or ""), ylabel=style.plain(chart.label))
     entries = list(zip(map(style.plain, table), handles, strict=True))

@@ -1,8 +1,10 @@
 """The cutoff that turns a model's predictions into decisions."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from numbers import Real
+from typing import Any
 
 import numpy as np
 
@@ -80,8 +82,12 @@ class Cutoff:
         return np.asarray((target == 1) != self.high_is_good)
 
 
-def checked_cutoff(given: float | Cutoff, reader: Reader) -> Cutoff:
-    """Return the user's cutoff as a `Cutoff`, unless the model can never predict that value."""
+def cutoff_fields(
+    given: float | Cutoff | None, reader: Reader, roles: Mapping[str, str]
+) -> dict[str, Any]:
+    """Return a problem's ``cutoff`` and ``roles``, unless the model cannot predict that value."""
+    if given is None:
+        return {"cutoff": None}
     cutoff = given if isinstance(given, Cutoff) else Cutoff(given)
     cutoff.reasons.require_features(reader.schema)
     model, link = reader.model, reader.scale.model_link.name
@@ -93,4 +99,4 @@ def checked_cutoff(given: float | Cutoff, reader: Reader) -> Cutoff:
             f"The cutoff {cutoff.value:g} is not on the scale of the model's predictions; "
             f"give {kind}."
         )
-    return cutoff
+    return {"cutoff": cutoff, "roles": {**roles, "cutoff": f"{cutoff.value:g}"}}

@@ -28,7 +28,7 @@ from xaikit.measures.losses import Loss, as_loss
 from xaikit.measures.weighted import Estimate, Tally
 from xaikit.problem import defaults, grouping, samples
 from xaikit.problem.columns import check_column_order, choose_columns
-from xaikit.problem.cutoff import Cutoff, checked_cutoff
+from xaikit.problem.cutoff import Cutoff, cutoff_fields
 from xaikit.problem.ground_truth import checked_model
 
 DEFAULT_ROWS = 1000
@@ -266,7 +266,6 @@ class Problem:
             background=population,
             held_out=False,
             loss=chosen_loss,
-            cutoff=None,
             why_unscored=unscored,
             inputs=tuple(inputs),
             roles=roles.names,
@@ -276,8 +275,7 @@ class Problem:
             _columns=names,
             _grids=Grids(schema, population),
         )
-        if cutoff is not None:
-            vars(self).update(vars(self.with_cutoff(cutoff)))
+        vars(self).update(cutoff_fields(cutoff, reader, self.roles))
         self._own_routes(self.engine)
         if challenger is not None:
             try:
@@ -427,11 +425,6 @@ class Problem:
     def with_seed(self, seed: int) -> "Problem":
         """Return this problem with another random seed, and the same rows and predictions."""
         return self.in_run(replace(self.engine.run, seed=seed))
-
-    def with_cutoff(self, cutoff: float | Cutoff) -> "Problem":
-        """Return this problem with another cutoff, and the same rows and predictions."""
-        checked = checked_cutoff(cutoff, self.reader)
-        return self.replaced(cutoff=checked, roles={**self.roles, "cutoff": f"{checked.value:g}"})
 
     @property
     def original(self) -> "Problem":
