@@ -55,13 +55,13 @@ def test_a_planted_table_is_found_with_its_round_cuts_and_merged_levels():
 
 def test_bands_are_large_rounded_based_at_one_and_rebalanced():
     data = DATA.assign(offset=np.log(DATA["age"] / 40))
+    model = xk.Function(wavy, link="log", includes_offset=False)
     result = fit(
-        wavy,
+        model,
         Tariff(20, min_exposure=0.08, max_pairs=2),
         data=data[:3000],
         test=data[3000:],
         offset="offset",
-        includes_offset=False,
     )
     train, surrogate = data[:3000], result.surrogate
     exposure = train["exposure"] * train["age"] / 40
@@ -126,7 +126,7 @@ def test_the_review_shows_the_frontier_and_the_bands_after_saving(tmp_path):
     [
         ({"increasing": ["region"]}, "have no order"),
         ({"increasing": ["age"], "decreasing": "age"}, "both increasing and decreasing"),
-        ({"cuts": {"Age": [30]}}, "no feature 'Age'"),
+        ({"cuts": {"Age": [30]}}, "no feature called 'Age'"),
         ({"cuts": {"region": [1]}}, "is categorical"),
         ({"cuts": {"age": ["old"]}}, "The cuts of 'age'"),
         ({"cuts": {"age": [30, 40]}, "max_parameters": 1}, "alone need 2 parameters"),

@@ -12,8 +12,9 @@ from xaikit.problem.problem import Problem
 
 def exposure_of(problem: Problem, rows: Sample) -> Floats:
     """Return each row's exposure: its weight, times exp(offset) if that is on a log link."""
-    has_exposure = rows.offset is not None and problem.scale.model_link == LOG
-    return rows.weights * np.exp(rows.offset) if has_exposure else rows.weights
+    if rows.offset is None or problem.scale.model_link != LOG:
+        return rows.weights
+    return rows.weights * np.exp(rows.offset)
 
 
 def balancing_shift(problem: Problem, rows: Sample, fit: Floats) -> float:

@@ -18,7 +18,7 @@ FEATURES = ["age", "annual km", "unused", "region"]
 DUMMY = "unused"
 # The kinds of model. An explainer is checked on the first kind that it applies to.
 KINDS = ("function", "terms", "trees")
-PRIVATE = "policy "  # starts every row label, so that a label that leaks into an output is found
+PRIVATE = "private-"  # starts every row label, so that a label that leaks into an output is found
 _REGIONS = pd.Index(["west", "north", "Île"])
 _ROWS = 400
 

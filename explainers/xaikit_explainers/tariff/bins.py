@@ -66,7 +66,7 @@ class Bins:
 
 @dataclass(frozen=True)
 class Rows:
-    """The rows that a tariff is fitted to. `codes` has each row's bin of every feature, then a 0."""
+    """The rows that a tariff is fitted to. `codes` has a row's bin of each feature, then a 0."""
 
     codes: Ints
     eta: Floats
@@ -81,7 +81,7 @@ def binned(
     directions: Mapping[Name, int],
     least: float,
 ) -> tuple[Rows, list[Bins], Floats, Floats]:
-    """Return the binned rows, each feature's bins, and the main effects' residuals and variances."""
+    """Return the binned rows, the features' bins, and the main effects' residuals and variances."""
     axes = [finest_axis(problem, name, sample.X[name], cuts.get(name)) for name in sample.X]
     codes = [axis.basis(sample.X[axis.feature]).first for axis in axes]
     eta, weights = problem.engine.predict(sample), sample.weights / sample.weights.sum()
@@ -94,7 +94,7 @@ def binned(
         shares = np.asarray(np.bincount(codes[at], exposure, axis.size), np.float64)
         variances[at] = shares @ effect**2
         kept, places = thinned(axis, effect, shares)
-        sums, shares = (np.bincount(places, amount) for amount in (shares * effect, shares))
+        sums, shares = np.array([np.bincount(places, x) for x in (shares * effect, shares)])
         means = sums / np.where(shares > 0, shares, 1)
         direction, is_given = directions.get(axis.feature, 0), axis.feature in cuts
         bins.append(_bins_of(kept, means, shares, least, direction, is_given))
@@ -140,7 +140,7 @@ def _bins_of(
     count = ranks[-1] + 1
     of_coefficient = np.full(axis.size, count)
     of_coefficient[order] = ranks
-    shares, places = np.bincount(of_coefficient, exposure), np.arange(count)
+    shares, places = np.bincount(of_coefficient, exposure).astype(np.float64), np.arange(count)
     if len(shares) > count:
         gaps = np.where(exposure[order] > 0, np.abs(effect[order] - effect[-1]), np.inf)
         places = np.append(places, ranks[gaps.argmin()])

@@ -49,8 +49,8 @@ def thinned(
     """Cut a numeric axis to `MOST_BINS` bins. Return it, and each old coefficient's new position.
 
     A regression tree on the main `effect` chooses most cut points, and prefers those with few
-    digits. So they are round where the effect is smooth, and exact where it jumps. The others divide
-    the `weights` evenly, for pairs in which a feature matters more than it does alone.
+    digits. So they are round where the effect is smooth, and exact where it jumps. The others
+    divide the `weights` evenly, for pairs in which a feature matters more than it does alone.
     """
     count = axis.ordered_size
     if count <= MOST_BINS or isinstance(axis, xk.Categories):

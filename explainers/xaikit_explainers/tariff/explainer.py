@@ -92,7 +92,7 @@ class Tariff:
             raise xk.InputError(f"max_parameters may be at most {_MOST_PARAMETERS}; lower it.")
         if not (isinstance(self.min_exposure, Real) and 0 <= self.min_exposure <= 0.5):
             raise xk.InputError(
-                f"min_exposure is a share of the exposure; give 0 to 0.5, not {self.min_exposure!r}."
+                f"min_exposure is a share of the exposure, up to 0.5, not {self.min_exposure!r}."
             )
         if not (isinstance(self.points_to_double, Real) and 0 < self.points_to_double < np.inf):
             raise xk.InputError(f"points_to_double must be above 0, not {self.points_to_double!r}.")
@@ -101,8 +101,9 @@ class Tariff:
 
     def explain(self, problem: xk.Problem, rows: pd.DataFrame) -> xk.Explanation:
         """Fit tariffs of many sizes, and return the chosen one with their frontier."""
-        split = problem.holding_out()
-        train, notes = split.data.without_zero_weights(), []
+        # The held-out rows are the same for every seed, so that a tariff does not depend on one.
+        split = problem.with_seed(0).holding_out()
+        train, notes = split.data.without_zero_weights(), list[str]()
         fitted, bins, pool = self._search(split, train, notes)
         if pool.given > (self.max_parameters or pool.given):
             raise xk.InputError(
@@ -128,7 +129,7 @@ class Tariff:
             columns=["term", "band", "exposure", rounding.name],
         )
         notes.insert(0, self._summary(frontier))
-        if split is not problem:
+        if split.test is not problem.test:
             notes.append("The bands are fitted to four fifths of the rows, and scored on the rest.")
         if problem.data.whole is not None:
             notes.append(f"The tariff is fitted and rebalanced on a sample of {len(data):,} rows.")
@@ -170,7 +171,10 @@ class Tariff:
         return dict.fromkeys(rising, 1) | dict.fromkeys(falling, -1)
 
     def _rounding(self, problem: xk.Problem, pool: Pool) -> Rounding:
-        by_link = {"log": Factors(self.decimals), "logit": Points(self.points_to_double)}
+        by_link: dict[str, Rounding] = {
+            "log": Factors(self.decimals),
+            "logit": Points(self.points_to_double),
+        }
         return by_link.get(problem.link.name) or Amounts(self.decimals, pool.variance**0.5)
 
     def _size(self, subsets: Mapping[int, Subset], pool: Pool) -> int:

@@ -1,11 +1,11 @@
 """Turning chosen steps into tables of bands."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
-import pandas as pd
 
 import xaikit as xk
 from xaikit.extend import Floats, Ints, value_text
@@ -68,7 +68,7 @@ class Tables:
         self._exposures: dict[tuple[int, ...], Floats] = {}
 
     def of(self, steps: Sequence[Step], coefficients: Floats) -> list[Table]:
-        """Return a table for each feature and pair in use, in which the largest band has no effect."""
+        """Return a table for each feature and pair in use. Its largest band has no effect."""
         by_term: dict[tuple[int, ...], list[tuple[Step, float]]] = {}
         for step, coefficient in zip(steps, coefficients, strict=True):
             by_term.setdefault(step.features, []).append((step, coefficient))
@@ -123,15 +123,12 @@ def _labels(
     if isinstance(axis, xk.Categories):
         texts = [value_text(level) for level in axis.levels]
     else:
-        is_time = feature.dtype.kind in "mM"
-        cuts = [
-            value_text(x) if is_time else f"{x:,.15g}"
-            for x in (feature.decode(axis.breaks) if is_time else axis.breaks)
-        ]
-        between = [f"{low} to under {high}" for low, high in zip(cuts, cuts[1:], strict=False)]
+        cuts = [f"{cut:,.15g}" for cut in axis.breaks]
+        if feature.dtype.kind in "mM":
+            cuts = [value_text(cut) for cut in feature.decode(axis.breaks)]
+        between = [f"{low} to under {high}" for low, high in itertools.pairwise(cuts)]
         texts = [f"under {cuts[0]}", *between, f"{cuts[-1]} or more"] if cuts else ["any value"]
-    members = pd.Series(texts + ["missing"] * axis.has_missing).groupby(bands, sort=False)
-    return [
-        (band, ", ".join(own))
-        for band, own in zip(pd.unique(bands), (own for _, own in members), strict=True)
-    ]
+    members: dict[int, list[str]] = {}
+    for band, text in zip(bands, texts + ["missing"] * axis.has_missing, strict=True):
+        members.setdefault(band, []).append(text)
+    return [(band, ", ".join(own)) for band, own in members.items()]

@@ -105,4 +105,5 @@ class RepeatedValues:
         """Return the score of each value. One that does not repeat gets the score of its bin."""
         places = np.searchsorted(self._starts, spans[:, 0]).clip(max=len(self._starts) - 1)
         is_seen = (self._starts[places] == spans[:, 0]) & (np.diff(spans)[:, 0] < 1)
-        return self._of_bin[quantile_bins(spans, self._bins)] + is_seen * self._of_value[places]
+        of_bin = self._of_bin[quantile_bins(spans, self._bins)]
+        return np.asarray(of_bin + is_seen * self._of_value[places])
