@@ -74,6 +74,7 @@ from .results.parts import (
     Effects as Effects,
     Importances as Importances,
 )
+from .results.shift import Shift as Shift
 from .results.trials import Trials as Trials
 from .surrogate.additive import (
     AdditiveSurrogate as AdditiveSurrogate,
@@ -89,3 +90,4 @@ from .surrogate.axes import (
     Spline as Spline,
     Steps as Steps,
 )
+from .validation.shift import shift as shift

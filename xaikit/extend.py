@@ -65,3 +65,4 @@ from xaikit.threads import (
     in_parallel as in_parallel,
     thread_count as thread_count,
 )
+from xaikit.validation.drift import measure_drift as measure_drift

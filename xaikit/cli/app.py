@@ -7,6 +7,7 @@ import sys
 import typer
 
 from xaikit.cli.commands import check, compare, demo, explain, list_plugins, report, study
+from xaikit.cli.shift import shift
 from xaikit.errors import XaikitError, describe
 
 app = typer.Typer(
@@ -16,7 +17,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (compare, explain, report, demo, study, check):
+for command in (compare, explain, shift, report, demo, study, check):
     app.command()(command)
 app.command(name="list")(list_plugins)
 

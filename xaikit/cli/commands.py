@@ -23,6 +23,9 @@ def compare(
     test: Annotated[
         Path | None, option("Held-out rows, for scoring surrogates and the model's loss.", "FILE")
     ] = None,
+    current: Annotated[
+        Path | None, option("Later rows, to check for drift. They need no target.", "FILE")
+    ] = None,
     target: Annotated[
         Text, option("The observed outcome; a,b for several outputs.", "COLUMN")
     ] = None,
@@ -95,11 +98,18 @@ def report(
 ) -> None:
     """Write the outputs of a saved study, without its model. Default: an HTML page next to it."""
     from xaikit.cli.job import Job, comparisons_in
+    from xaikit.cli.shift import deliver_shift
     from xaikit.comparison.loading import load
+    from xaikit.results.shift import Shift
 
     saved = load(study)
     if not (html or json or excel or csv):
         html = study.with_suffix(".html")
+    if isinstance(saved, Shift):
+        if json or csv:
+            raise InputError("A saved shift has no JSON or CSV form; use --html or --excel.")
+        deliver_shift(saved, html, excel, None, quiet)
+        return
     methods = [name for own in comparisons_in(saved).values() for name in own]
     Job(Setup(html=html, json=json, excel=excel, csv=csv), quiet, [study], methods).deliver(saved)
 
@@ -180,7 +190,7 @@ def explain(
     Outputs([*setup.files(), *([rows] if rows else [])]).add_files({ATTRIBUTIONS: parquet})
     with workers(setup.jobs, setup.scheduler):
         with showing(not quiet), step("Reading the model and the data"):
-            inputs = Inputs(replace(setup, test=None, challenger=None), allow_pickle)
+            inputs = Inputs(replace(setup, test=None, current=None, challenger=None), allow_pickle)
             problem, table = inputs.problem(), inputs.data if rows is None else inputs.table(rows)
         write_attributions(problem, method, table, parquet, scale=setup.scale, progress=not quiet)
     if not quiet:

@@ -142,7 +142,7 @@ class Inputs:
     def problem(self) -> Problem | Outputs | Folds:
         """Return what the set-up declares: all outputs, if there are several and none is chosen."""
         setup = self._setup
-        paths = {"test": setup.test, "background": setup.background}
+        paths = {"test": setup.test, "current": setup.current, "background": setup.background}
         others: dict[str, Any] = {what: self.table(path) for what, path in paths.items() if path}
         options = ("features", "groups", "link", "loss", "output", "engine", "seed", "name")
         given = {name: getattr(setup, name) for name in (*_ROLES, *options)}

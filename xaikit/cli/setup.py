@@ -39,6 +39,7 @@ class Setup:
     fold: str | None = None
     data: Path | None = None
     test: Path | None = None
+    current: Path | None = None
     background: Path | None = None
     predictions: str | None = None
     product: dict[str, PartSetup] | None = None
@@ -118,6 +119,7 @@ class Setup:
         models = [self.model, *self.models]
         code = (str(model).rpartition(":")[0] for model in (*models, self.challenger))
         named = [self.file, *models, self.data, self.test, self.background, self.challenger]
+        named.append(self.current)
         named += [
             path for part in (self.product or {}).values() for path in self.of_part(part).files()
         ]

@@ -333,6 +333,21 @@ class Comparison(Result):
         """Return this comparison with its checks judged by other `Criteria`. No model is needed."""
         return replace(self, criteria=criteria)
 
+    @property
+    def drift(self) -> pd.DataFrame:
+        """How the current rows, or else the test rows, differ from the training rows.
+
+        There is a line for each feature, and a last one for the prediction. The main columns are
+        the population stability index ``psi``, the shares of the exposure with a value that is
+        ``outside_range`` or ``unseen`` in training, and the ``effect`` on the mean prediction.
+        """
+        found = self.checks["drift"].tables if "drift" in self.checks else {}
+        if not (compared := [name for name in ("current", "test") if name in found]):
+            raise InputError(
+                "Drift was not measured; run xk.compare on a problem with test or current rows."
+            )
+        return found[compared[0]]
+
     @cached_property
     def relativities(self) -> Mapping[Name, pd.DataFrame]:
         """For each feature, actual and expected totals and each method's effect, by ``value``.

@@ -8,7 +8,7 @@ from xaikit.comparison.outputs import OutputComparisons
 
 
 def load(path: PathLike) -> Any:
-    """Read a study that `Comparison.save` wrote.
+    """Read a study that `Comparison.save` or `Shift.save` wrote.
 
     Loading needs no model, and never runs code from the file.
 
@@ -19,7 +19,7 @@ def load(path: PathLike) -> Any:
 
     Returns
     -------
-    Comparison or OutputComparisons
+    Comparison, OutputComparisons or Shift
         What was saved, with its tables, charts and findings.
 
     Raises
@@ -40,7 +40,9 @@ def load(path: PathLike) -> Any:
     return saving.read(path, _restored)
 
 
-def _restored(**fields: Any) -> Comparison | OutputComparisons:
+def _restored(**fields: Any) -> Any:
+    if "shift" in fields:
+        return fields["shift"]
     if "outputs" not in fields:
         return Comparison(**fields)
     studies = {name: Comparison(**own) for name, own in fields.pop("outputs").items()}

@@ -22,6 +22,7 @@ from xaikit.results.criteria import Chart, CheckResult, Criteria, Finding, Secti
 from xaikit.results.evidence import Coalitions, Evidence
 from xaikit.results.explanation import Context, Cost, Explanation, Provenance
 from xaikit.results.parts import Attributions, Effects, Importances
+from xaikit.results.shift import Shift
 from xaikit.surrogate.additive import AdditiveSurrogate, Term
 from xaikit.surrogate.axes import Categories, GroupLevels, Linear, Slope, Spline, Steps
 
@@ -137,6 +138,7 @@ KINDS: dict[str, type] = {
     "Assessment": Assessment,
     "PartAssessment": PartAssessment,
     "Challenge": Challenge,
+    "Shift": Shift,
     "Criteria": Criteria,
     "CheckResult": CheckResult,
     "Finding": Finding,
@@ -238,6 +240,8 @@ def read(path: str | os.PathLike[str], kind: Any) -> Any:
 def _plain(study: Mapping[str, Any]) -> dict[str, Any]:
     if "outputs" in study:
         return {**study, "outputs": {name: _plain(own) for name, own in study["outputs"].items()}}
+    if "explanations" not in study:
+        return dict(study)
     explanations = [
         replace(e, surrogate=_savable(e.surrogate), without_pairs=_savable(e.without_pairs))
         for e in study["explanations"].values()

@@ -1,6 +1,7 @@
 """The engine, through which explainers get predictions and averages from the model."""
 
 import copy
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -14,12 +15,13 @@ from xaikit.engine.additive import TermRoute, Terms, TermSums
 from xaikit.engine.composite import CompositeRoute, CompositeSums, Sums, slowest_black_box
 from xaikit.engine.conditional.value import ConditionalValue
 from xaikit.engine.game import EncodedRows, MarginalValue, Players
+from xaikit.engine.links import IDENTITY
 from xaikit.engine.routes import Route
 from xaikit.engine.scale import Scale
 from xaikit.engine.shapley.estimate import ShapleyValues
 from xaikit.engine.shapley.games import Population, every_coalition, interactions_of_tables
 from xaikit.engine.shapley.sampler import Sampler
-from xaikit.engine.state import MIXTURES, ONE_FEATURE, Run
+from xaikit.engine.state import MIXTURES, ONE_FEATURE, CoalitionCache, Run
 from xaikit.engine.trees.ensemble import LeafSums, Trees
 from xaikit.engine.trees.joined import JoinedTrees
 from xaikit.engine.trees.route import TreeRoute
@@ -147,6 +149,16 @@ class Engine:
         engine = copy.copy(self)
         engine.run = run
         vars(engine).pop("conditional", None)  # its random numbers and its cost are the run's
+        return engine
+
+    def on_response(self) -> "Engine":
+        """Return a copy whose link is the identity. It shares the run and the cached scores."""
+        engine, rows = self.for_run(self.run), self.value_function.rows.through(self.predictor)
+        engine._scale = rows.scale = replace(self._scale, link=IDENTITY)
+        engine.trees = engine.terms = engine._sums = None
+        engine.components, engine._adds_parts = {}, False
+        engine.value_function = MarginalValue(rows, self._background, None)
+        engine.run = replace(self.run, cache=CoalitionCache())
         return engine
 
     @property

@@ -2,6 +2,7 @@
 
 from xaikit.plots.attribution import beeswarm, waterfall
 from xaikit.plots.components import components
+from xaikit.plots.drift import drift
 from xaikit.plots.effect import effects, ice, profile
 from xaikit.plots.importance import importances, terms
 from xaikit.plots.outputs import effects_by_output, importances_by_output
@@ -18,6 +19,7 @@ __all__ = [
     "curves",
     "dislocation",
     "double_lift",
+    "drift",
     "effects",
     "effects_by_output",
     "ice",

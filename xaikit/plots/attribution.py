@@ -133,16 +133,7 @@ def waterfall(
     texts = [number_text(step, "+" + digits) for step in steps]
     if scale == "factors":
         texts = [f"×{factor:.3f}" for factor in np.exp(steps)]
-    for position, text, right in zip(rows, texts, np.maximum(starts, stops + reach), strict=True):
-        ax.annotate(
-            text,
-            (right, position),
-            (4, 0),
-            textcoords="offset points",
-            va="center",
-            fontsize="small",
-            bbox={"facecolor": "white", "edgecolor": "none", "pad": 0.6},
-        )
+    style.label_ends(ax, texts, np.maximum(starts, stops + reach))
     extent = [base, *(stops - reach), *(stops + reach)]
     low, span = min(extent), np.ptp(extent) or 1.0
     ax.set_xlim(low - 0.04 * span, low + 1.2 * span)

@@ -11,6 +11,7 @@ from xaikit import plots
 from xaikit.comparison.comparison import Comparison
 from xaikit.errors import InputError, choices
 from xaikit.plots import style
+from xaikit.plots.drift import shift
 from xaikit.plots.trust import disagreement
 from xaikit.results.explanation import Explanation
 from xaikit.results.ladder import Ladder
@@ -67,6 +68,7 @@ Drawn = TypeVar("Drawn")
 SINGLE_CHARTS: dict[str, Callable[..., object]] = {
     "disagreement": disagreement,
     "ladder": ladder,
+    "shift": shift,
     "trials": error_against_cost,
 }
 
@@ -116,5 +118,6 @@ class ComparisonPlots:
         self.calibration = _bound(plots.calibration, study)
         self.lorenz = _bound(plots.lorenz, study)
         self.actual_expected = _bound(plots.actual_expected, study)
+        self.drift = _bound(plots.drift, study)
         self.double_lift = _bound(plots.double_lift, study)
         self.dislocation = _bound(plots.dislocation, study)

@@ -90,6 +90,20 @@ def label_rows(ax: Axes, labels: list[str]) -> None:
     ax.tick_params(axis="y", length=0)
 
 
+def label_ends(ax: Axes, texts: list[str], ends: Floats) -> None:
+    """Write a text to the right of the end of each bar, in rows 0, 1, ..."""
+    for position, (text, right) in enumerate(zip(texts, ends, strict=True)):
+        ax.annotate(
+            text,
+            (right, position),
+            (4, 0),
+            textcoords="offset points",
+            va="center",
+            fontsize="small",
+            bbox={"facecolor": "white", "edgecolor": "none", "pad": 0.6},
+        )
+
+
 def label_matrix(ax: Axes, labels: list[str]) -> None:
     """Give the rows and the columns of a square heat map the same labels."""
     label_rows(ax, labels)

@@ -167,6 +167,11 @@ class Folds(Family):
             "folds. Effects and importances are weighted means over the folds."
         )
         notes = [note, *_mismatch(self._problems)]
+        if (current := whole.current) is not None:
+            # One model for each row, as for the data: a mean of the models would vary less.
+            codes = whole.rng("current").integers(len(self), size=len(current))
+            current = replace(current, stored=self._out_of_fold(current, codes))
+            notes.append("Each current row is predicted by the model of a random fold.")
         if whole.challenger is not None:
             notes.append("The challenger is scored on all rows, which it may have been trained on.")
         pooled = whole.replaced(
@@ -175,6 +180,7 @@ class Folds(Family):
             engine=engine,
             data=data,
             scoring=data,
+            current=current,
             background=background,
             roles=self.first.roles,
             notes=(*notes, *dict.fromkeys(note for p in self.values() for note in p.notes)),
@@ -210,7 +216,7 @@ def _require_usable(models: Any, data: Any, fold: Any, options: Mapping[str, Any
             "With folds, each row is a test row for one model; leave test out, or leave fold out "
             "to score the mean of the models on it."
         )
-    if Partitioned.of(data) is not None:
+    if any(Partitioned.of(table) is not None for table in (data, options.get("current"))):
         raise InputError("Folds needs its data in memory; pass a DataFrame, or a sample of it.")
 
 

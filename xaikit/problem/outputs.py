@@ -198,7 +198,7 @@ def _with_samples(whole: Problem, scale: Scale, samples: Mapping[Sample, Sample]
     if background.root is whole.data:
         background = data.without_zero_weights()
     route, reason = whole.engine.predictor.for_scores(scale.scores), whole.engine.route_reason
-    tables = list(dict.fromkeys([data, scoring, background]))
+    tables = list(dict.fromkeys([data, scoring, background, whole.current or data]))
     engine = Engine(route, reason, scale, whole.schema, background, tables, whole.seed)
     return whole.replaced(
         engine=engine,

@@ -54,6 +54,9 @@ class Problem:
     test : table, optional
         Held-out rows, used to score the model's loss and the fidelity of surrogates (how closely
         they reproduce the model).
+    current : table, optional
+        Later rows, such as next year's portfolio, in any form that `data` can take. They need no
+        target. `compare` checks how far they have drifted from `data`.
     features : sequence of names, optional
         The columns that the model takes. The default is the names that the model was trained with.
         If it has none, it is every column that has no other role, except those that look like
@@ -104,6 +107,8 @@ class Problem:
         The rows of `data`, and the background rows with non-zero weight.
     test : Sample or None
         The held-out rows.
+    current : Sample or None
+        The later rows, without target or offset.
     scoring : Sample
         The rows on which losses are scored: `test` if it was given, and otherwise all of `data`.
     held_out : bool
@@ -137,6 +142,7 @@ class Problem:
     engine: Engine
     data: Sample
     test: Sample | None
+    current: Sample | None
     scoring: Sample
     background: Sample
     held_out: bool
@@ -156,6 +162,7 @@ class Problem:
         data: Any,
         *,
         test: Any = None,
+        current: Any = None,
         features: Sequence[Name] | None = None,
         groups: Mapping[Any, Sequence[Name]] | None = None,
         target: Any = None,
@@ -192,7 +199,7 @@ class Problem:
                 )
 
         # Load the tables, sampling any that are partitioned, and choose the features.
-        optional = {"test": test, "background": background}
+        optional = {"test": test, "current": current, "background": background}
         given = {"data": data} | {what: t for what, t in optional.items() if t is not None}
         models = [model] if challenger is None else [model, challenger]
         surveys = samples.survey_partitioned(given, models, features, roles, int(seed))
@@ -223,6 +230,8 @@ class Problem:
         population = read.get("background", train).without_zero_weights()
         schema = grouping.with_levels(schema, read.values())
         reader = replace(reader, schema=schema)
+        if current is not None and roles.weight.given and not roles.weight.is_in(tables["current"]):
+            notes.append("The current rows have no column of weights, so each of them counts as 1.")
 
         # Choose the loss, and check that it suits the target.
         chosen_loss = defaults.choose_loss(loss, adapted, scale, train.target)
@@ -235,7 +244,7 @@ class Problem:
                 notes.append(f"Nothing is scored against the target: {unscored}.")
 
         # Choose the route by which the model is evaluated, and build the engine on it.
-        shared = list(dict.fromkeys([train, scoring, population]))
+        shared = list(dict.fromkeys([train, scoring, population, read.get("current", train)]))
         route: Route = StoredRoute()
         reason = None
         if not roles.predictions.given:
@@ -254,6 +263,7 @@ class Problem:
             engine=built.for_run(Run(int(seed))),
             data=train,
             test=read.get("test"),
+            current=read.get("current"),
             scoring=scoring,
             background=population,
             held_out=False,

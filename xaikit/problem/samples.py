@@ -25,6 +25,7 @@ from xaikit.parallel.workers import distribute
 from xaikit.problem.columns import as_names
 
 _MOST_SPARE_COLUMNS = 30
+_WITHOUT_OUTCOMES = ("background", "current")
 
 
 def read_data(data: Any, model: Any, features: Any) -> pd.DataFrame:
@@ -118,14 +119,14 @@ class Reader:
         )
 
     def features_of(self, frame: pd.DataFrame, what: str) -> Sample:
-        """Return background rows or rows to explain as a `Sample`, without target or offset.
+        """Return background or current rows, or rows to explain, without target or offset.
 
         Without a weight column, each row has weight 1.
         """
         weight = self.roles.weight
         # Rows to explain need no weight; if none has any, they count equally.
         is_weighted = weight.is_in(frame) and (what != "rows" or weight.numbers(frame, what).any())
-        has_predictions = what == "background" or self.roles.predictions.is_in(frame)
+        has_predictions = what != "rows" or self.roles.predictions.is_in(frame)
         return Sample(
             self.schema.conform(frame, what),
             weight.weights(frame, what) if is_weighted else np.ones(len(frame)),
@@ -211,13 +212,15 @@ class Stream:
 
     def samples(self, reader: Reader, part: Part) -> Iterator[Sample]:
         """Yield the rows of one partition in batches, leaving out those with zero weight."""
+        full = partial(reader.full, is_part=True)
+        read = reader.features_of if self.what in _WITHOUT_OUTCOMES else full
         for frame in part.batches(self.columns):
             kept = self.keeps(np.asarray(frame.index))
-            if reader.roles.weight.given:
+            if reader.roles.weight.is_in(frame):
                 kept &= as_numbers(frame[reader.roles.weight.name]) != 0
             if kept.any():
                 frame = frame if kept.all() else frame[kept]
-                sample = reader.full(frame, f"a partition of {self.what}", is_part=True)
+                sample = read(frame, f"a partition of {self.what}")
                 yield replace(sample, numbered=np.asarray(frame.index))
 
     def keeps(self, numbers: np.ndarray) -> np.ndarray:
@@ -233,7 +236,7 @@ def read_rows(reader: Reader, frame: pd.DataFrame, survey: Survey | None, what: 
     If the rows were sampled from a partitioned table, correct their weights for the sampling and
     attach the full table.
     """
-    read = reader.features_of if what == "background" else reader.full
+    read = reader.features_of if what in _WITHOUT_OUTCOMES else reader.full
     if survey is None:
         return read(frame, what)
     table = survey.table

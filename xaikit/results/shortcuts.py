@@ -44,10 +44,24 @@ def output_reports() -> Any:
 
 
 def draw(chart: str, *arguments: Any, **options: Any) -> Any:
-    """Draw the chart of a `Ladder`, a `Disagreement` or `Trials`, and return its axes."""
+    """Draw the chart of a `Ladder`, a `Disagreement`, a `Shift` or `Trials`, and return its axes."""
     from xaikit.plots.shortcuts import SINGLE_CHARTS
 
     return SINGLE_CHARTS[chart](*arguments, **options)
+
+
+def shift_page(shift: Any) -> Any:
+    """Return a `Shift` as a `Document`."""
+    from xaikit.report.shift import page_of
+
+    return page_of(shift)
+
+
+def save(path: Any, **fields: Any) -> Any:
+    """Save results in the format of a study, and return the path."""
+    from xaikit.comparison.saving import save
+
+    return save(path, fields)
 
 
 def page(comparison: Any) -> str:
