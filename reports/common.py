@@ -8,6 +8,18 @@ from sklearn.model_selection import train_test_split
 
 FRENCH_CREDIT = "Data: freMTPL2freq (Dutang and Charpentier, CASdatasets)."
 FRENCH_ROLES = {"target": "Frequency", "weight": "Exposure"}
+PRICING_CREDIT = "Data: the 2017 actuarial pricing game (Dutang and Charpentier, CASdatasets)."
+PRICING_NAMES = {
+    "pol_coverage": "Cover",
+    "pol_bonus": "Bonus-malus",
+    "pol_usage": "Use",
+    "pol_duration": "Years insured",
+    "drv_age1": "Driver's age",
+    "vh_age": "Vehicle's age",
+    "vh_fuel": "Fuel",
+    "vh_din": "Power",
+    "vh_value": "Vehicle's value",
+}
 
 
 def arguments(script, description, *, data=True, **sizes):

@@ -7,23 +7,12 @@ import numpy as np
 import pandas as pd
 
 import xaikit as xk
-from common import arguments, split
+from common import PRICING_CREDIT, PRICING_NAMES, arguments, split
 
-NAMES = {
-    "pol_coverage": "Cover",
-    "pol_bonus": "Bonus-malus",
-    "pol_usage": "Use",
-    "pol_duration": "Years insured",
-    "drv_age1": "Driver's age",
-    "vh_age": "Vehicle's age",
-    "vh_fuel": "Fuel",
-    "vh_din": "Power",
-    "vh_value": "Vehicle's value",
-}
-FEATURES = list(NAMES.values())
+FEATURES = list(PRICING_NAMES.values())
 
 given = arguments(__file__, __doc__)
-policies = pd.read_parquet(given.data / "pricing-game/year0.parquet").rename(columns=NAMES)
+policies = pd.read_parquet(given.data / "pricing-game/year0.parquet").rename(columns=PRICING_NAMES)
 policies["Severity"] = policies["ClaimAmount"] / policies["ClaimNb"]
 train, test = split(policies)
 claims, test_claims = (rows[rows["ClaimAmount"] > 0] for rows in (train, test))
@@ -67,7 +56,7 @@ def breakdown(row):
 
 sizes = {name: values.abs().mean() for name, values in euros.components.items()}
 page = xk.Document("A pure premium: frequency times severity")
-page.text("Data: the 2017 actuarial pricing game (Dutang and Charpentier, CASdatasets).")
+page.text(PRICING_CREDIT)
 page.findings(
     [
         f"The base premium, which is the geometric mean, is €{euros.base:.2f}. The mean premium of "

@@ -37,6 +37,7 @@ def drift(study: Comparison, feature: Name = None, *, ax: Axes | None = None) ->
         bands = check.tables["bands"]
         own = bands[[name == feature for name in bands["feature"]]].set_index("band")
         shares = 100 * own.drop(columns="feature").rename_axis(str(feature))
+        shares = shares.rename(columns={"train": "training"})
         return plain_chart(Chart("", shares, "bar", "Share of the exposure, %"), ax=ax)
     table = table.iloc[largest(table["psi"], _MOST_FEATURES)]
     ax, rows = style.axes_for(ax, style.size_for_rows(len(table) + 1), "x"), range(len(table))
@@ -88,5 +89,7 @@ def shift(result: Shift, *, top: int, unit: str, ax: Axes | None = None) -> Axes
     ends = f"from {value_text(result.old)} (dotted) to {value_text(result.new)}"
     ax.set_xlabel(style.plain(f"Mean prediction{unit and f' in {unit}'}, {ends}", 100))
     totals = {part: number_text(getattr(result, part), spec) for part in parts}
-    style.legend_above(ax, [(f"{p} {total}", Patch(color=colours[p])) for p, total in totals.items()])
+    style.legend_above(
+        ax, [(f"{p} {total}", Patch(color=colours[p])) for p, total in totals.items()]
+    )
     return ax

@@ -20,11 +20,13 @@ def page_of(shift: Shift) -> Document:
         "typical values. A feature's part of the model is what its other values add to that.",
     )
     table = shift.ranked.join(shift.stderr.add_suffix(", standard error"))
-    table.loc["All"] = {"mix": shift.mix, "model": shift.model, "total": shift.total}
+    table.loc["(all)"] = {"mix": shift.mix, "model": shift.model, "total": shift.total}
     table["typical value"] = shift.typical.map(value_text)
     table = table.rename(columns=str.capitalize).rename_axis("Feature")
     page.table(table, "z" + decimals_for(shift.features, 4))
     page.section("Each model on each portfolio")
-    means = shift.means.rename(index=str.capitalize, columns=lambda c: f"{c.capitalize()} portfolio")
+    means = shift.means.rename(
+        index=str.capitalize, columns=lambda c: f"{c.capitalize()} portfolio"
+    )
     page.table(means.rename_axis("Model"), "z" + decimals_for(means, 5))
     return page

@@ -44,7 +44,7 @@ def output_reports() -> Any:
 
 
 def draw(chart: str, *arguments: Any, **options: Any) -> Any:
-    """Draw the chart of a `Ladder`, a `Disagreement`, a `Shift` or `Trials`, and return its axes."""
+    """Draw the chart of a `Ladder`, `Disagreement`, `Shift` or `Trials`, and return its axes."""
     from xaikit.plots.shortcuts import SINGLE_CHARTS
 
     return SINGLE_CHARTS[chart](*arguments, **options)

@@ -14,6 +14,7 @@ their errors largely cancel between two similar tables.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -29,6 +30,7 @@ from xaikit.problem.problem import Problem
 
 FEWEST_WALKS, _MOST_WALKS = 4, 32  # each is taken in its order, and in the reverse order
 _ROWS_PER_CELL, _MOST_CELLS = 15, 100
+_ROWS_CENTRED = 600
 
 Credit = Callable[[Sample], Floats]  # link-scale values, of shape (walks, rows, features)
 
@@ -157,33 +159,64 @@ def _cells(feature: Feature, column: pd.Series, drawn: Ints) -> Ints:
 
 
 def mix_effects(
-    problem: Problem, reference: Sample, others: Sequence[Sample], most: int, budget: int
+    problem: Problem, tables: Sequence[Sample], most: int, budget: int
 ) -> list[Contributions]:
-    """Share among the features the change in the mean response from `reference` to each table.
+    """Share among the features the change in the mean response from the first table to each other.
 
-    Shapley values are computed for at most `most` rows of a table. They are exact if that is cheap,
-    and otherwise come from walks that predict about `budget` rows for each table.
+    Shapley values are computed for at most `most` rows of a table. Unless `takes_exact_values`,
+    they come from walks, of which small tables get as many as `budget` predictions each allow.
     """
     link = invertible_link(problem)
     engine = engine_on(link, problem)
-    credit: Credit
-    if has_cheap_values(problem):
-        base, credit = engine.base, lambda rows: engine.shapley(rows).values[None]
+    if takes_exact_values(problem, tables, most):
+        values = _Values(lambda rows: engine.shapley(rows).values[None], engine.base)
     else:
-        orders = orders_for(problem, min(most, max(map(len, [reference, *others]))), budget)
-        donors = problem.background
-        donors = donors.take(donors.draw(len(orders), problem.rng("donors")))
-        base, credit = float(engine.predict(donors).mean()), partial(walked, engine, donors, orders)
+        values = _centred_walks(problem, engine, min(most, max(map(len, tables))), budget)
+    means, sizes = [], []
+    for rows in tables:
+        slopes = mean_slope(link.inverse, np.array([values.base]), engine.predict(rows))
+        means.append(mean_contributions(problem, rows, slopes, values.credit, most))
+        sizes.append(np.average(slopes, weights=rows.weights))
+    return [
+        mean - means[0] + Contributions(np.zeros(1), values.variance) * (size - sizes[0])
+        for mean, size in zip(means[1:], sizes[1:], strict=True)
+    ]
 
-    def mean(rows: Sample) -> Contributions:
-        slopes = mean_slope(link.inverse, np.array([base]), engine.predict(rows))
-        return mean_contributions(problem, rows, slopes, credit, most)
 
-    start = mean(reference)
-    return [mean(rows) - start for rows in others]
+def takes_exact_values(problem: Problem, tables: Sequence[Sample], most: int) -> bool:
+    """Tell whether exact Shapley values are worth their cost.
 
-
-def has_cheap_values(problem: Problem) -> bool:
-    """Tell whether exact Shapley values cost about as much as a few predictions."""
+    Those of trees cost far more than walks, which is not repaid if the rows are sampled anyway.
+    """
     engine = problem.engine
-    return problem.link != SOFTMAX and engine.is_exact and engine.coalition_cost() == 1
+    if problem.link == SOFTMAX or not engine.is_exact:
+        return False
+    is_small = max(map(len, [*tables, problem.background])) <= most
+    return engine.terms is not None or (is_small and engine.coalition_cost() == 1)
+
+
+class _Values(NamedTuple):
+    """How to get rows' Shapley values, their base value, and the variance of their zero points."""
+
+    credit: Credit
+    base: float
+    variance: Floats = np.zeros(1)
+
+
+def _centred_walks(problem: Problem, engine: Engine, rows: int, budget: int) -> _Values:
+    """Return walks that `budget` allows for some number of rows.
+
+    The walks have few donors, so their credits are centred on a larger sample of the background.
+    For a model that is additive on the link scale, that leaves no trace of the donors.
+    """
+    background, rng = problem.background, problem.rng("donors")
+    orders = orders_for(problem, rows, budget)
+    walk = partial(walked, engine, background.take(background.draw(len(orders), rng)), orders)
+    some = background.subsample(min(rows, _ROWS_CENTRED), rng)
+    credits = walk(some)
+    centre = np.average(credits, axis=1, weights=some.weights, keepdims=True)
+    stderr = np.array([Estimate(own, some.weights).stderr for own in credits.mean(axis=0).T])
+    base = float(np.average(engine.predict(some), weights=some.weights))
+    return _Values(
+        lambda own: walk(own) - centre, base, stderr**2 * (1 - len(some) / len(background))
+    )

@@ -17,12 +17,12 @@ from xaikit.measures.experience import FEWEST_ROWS
 from xaikit.measures.stability import band_totals, effective_rows, stability
 from xaikit.measures.weighted import Estimate, Tally
 from xaikit.problem.problem import Problem
-from xaikit.validation.contributions import FEWEST_WALKS, has_cheap_values, mix_effects, walk_cost
+from xaikit.validation.contributions import FEWEST_WALKS, mix_effects, takes_exact_values, walk_cost
 
 PREDICTION = "(prediction)"
 _ROWS_BANDED = 20_000  # the training rows from which the ends of the bands are chosen
 _MOST_ROWS, _FEWEST_ROWS = 2000, 30  # the rows of each table that get Shapley values
-_MODEL_ROWS = 50_000  # the predictions for each table's Shapley values, if these are not exact
+_MODEL_ROWS = 40_000  # the predictions for each table's Shapley values, if these are not exact
 _SHARE_OF_ALLOWANCE = 0.05
 
 
@@ -207,23 +207,23 @@ def _effects(
     problem: Problem, tables: dict[str, Sample], means: pd.Series
 ) -> tuple[dict[str, dict[str, Floats]], list[str]]:
     """Return each table's effects, the last of which is their total, and any notes on them."""
-    (_, train), *others = tables.items()
+    samples = list(tables.values())
     most, budget, notes = _MOST_ROWS, _MODEL_ROWS, []
-    if not has_cheap_values(problem):
+    if not takes_exact_values(problem, samples, most):
         budget = max(budget, _FEWEST_ROWS * FEWEST_WALKS * walk_cost(problem))
         if problem.allowance is not None and problem.engine.black_box is not None:
             budget = min(budget, int(_SHARE_OF_ALLOWANCE * problem.allowance))
         most = min(most, budget // (FEWEST_WALKS * walk_cost(problem)))
-    changes = {what: means[what] - means["train"] for what, _ in others}
+    changes = {what: means[what] - means["train"] for what in list(tables)[1:]}
     try:
         if most < _FEWEST_ROWS:
             raise NotApplicable("max_model_rows allows too few predictions")
-        found = mix_effects(problem, train, [rows for _, rows in others], most, budget)
+        found = mix_effects(problem, samples, most, budget)
         split = [own.adding_up(change) for own, change in zip(found, changes.values(), strict=True)]
-        if any(len(rows) > most or rows.whole is not None for rows in tables.values()):
+        if any(len(rows) > most or rows.whole is not None for rows in samples):
             notes.append(f"The effects are estimated from at most {most:,} rows of each table.")
     except NotApplicable as reason:
-        split = [(np.full(len(problem.features), np.nan),) * 2] * len(others)
+        split = [(np.full(len(problem.features), np.nan),) * 2] * len(changes)
         notes.append(f"The change in the mean prediction is not split by feature: {reason}.")
     return {
         what: {"effect": np.append(values, change), "effect_stderr": np.append(stderr, 0)}

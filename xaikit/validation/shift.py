@@ -88,7 +88,7 @@ def shift(old: Problem, new: Problem, *, rows: int = 5000) -> Shift:
 
     by_model = []
     for name, model in problems.items():
-        (found,) = mix_effects(model, read[name]["old"], [read[name]["new"]], rows, _MODEL_ROWS)
+        (found,) = mix_effects(model, list(read[name].values()), rows, _MODEL_ROWS)
         by_model.append(_in_order(found, model, old))
     mix, mix_stderr = _mean_of(*by_model).adding_up(result.mix)
     by_feature, base = _model_effects(old, new, read, typical, rows)
@@ -207,7 +207,7 @@ def _notes(problems: dict[str, Problem], own: dict[str, Sample], most: int) -> t
         rows, weight = own[what], problem.roles.get("weight")
         count = len(rows) if rows.whole is None else rows.whole.rows
         kind = "rows" if problem.current is None else "current rows"
-        weighted = f", weighted by {weight}" * (weight is not None and np.ptp(rows.weights) > 0)
+        weighted = f", weighted by {weight}" if weight and np.ptp(rows.weights) > 0 else ""
         notes.append(f"{what.capitalize()}: {problem.name} on {count:,} {kind}{weighted}.")
     if any("offset" in problem.roles for problem in problems.values()):
         notes.append("Predictions are at zero offset, and the offset is not used as a weight.")
