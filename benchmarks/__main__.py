@@ -11,13 +11,15 @@ from importlib import metadata
 
 import numpy as np
 
-from benchmarks import accuracy, dependence, outputs, peers, scale, speed, sweep
+from benchmarks import accuracy, dependence, drift, outputs, peers, scale, speed, sweep
 from benchmarks.measure import in_own_process, measure
 
 JOBS = speed.JOBS | peers.JOBS | outputs.JOBS
 OTHERS = {
     "black-box": accuracy.report,
     "conditional": dependence.report,
+    "drift-rates": drift.report_rates,
+    "drift-time": drift.report_time,
     "pairs": accuracy.report_pairs,
     "start-up": scale.start_up,
     "streaming": scale.streaming,

@@ -141,15 +141,17 @@ class _Judge:
         return bool(is_unlikely.any() or (self._new_values()["low"] > 0).any())
 
     def _mean(self) -> _Point:
-        before, after = self.means.loc["train"], self.means.loc[self.what]
+        before, after = (self.means.to_dict("index")[what] for what in ("train", self.what))
         size, limit = float(before["mean_absolute"]) or 1.0, self.thresholds["drift_mean"]
         change = float(after["mean"] - before["mean"]) / size
         # The error of the change, and that of the size by which it is divided.
         stderr = float(np.hypot(after["stderr"], before["stderr"] * (1 + max(change, 0)))) / size
         low, high = abs(change) - self.to_flag * stderr, abs(change) + self.to_pass * stderr
         verdict = extend.verdict_of(abs(change), low, high, at_most=limit)
+        is_signed = bool(abs(before["mean"]) < 0.999 * size)
+        amount = percent(abs(change)) + " of the mean absolute prediction" * is_signed
         text = (
-            f"The mean prediction {'rises' if change > 0 else 'falls'} by {percent(abs(change))}, "
+            f"The mean prediction {'rises' if change > 0 else 'falls'} by {amount}, "
             f"from {value_text(before['mean'])} to {value_text(after['mean'])}"
         )
         text = text if change else "The mean prediction is unchanged"
@@ -216,7 +218,7 @@ def _margin(share: pd.Series, rows: float, errors: float) -> pd.Series:
     """Return how far Clopper and Pearson's upper limit lies above each share."""
     count = share.clip(0, 1) * rows
     upper = special.betaincinv(count + 1, np.maximum(rows - count, 1e-9), special.ndtr(errors))
-    return upper - share
+    return pd.Series(upper - share)
 
 
 def _means_shown(means: pd.DataFrame, size: float) -> pd.DataFrame:

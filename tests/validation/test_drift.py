@@ -193,6 +193,15 @@ def test_stored_predictions_and_folds_give_the_change_without_its_split():
         assert verdicts(problem)[0].status == "flagged"
 
 
+def test_predictions_are_at_zero_offset_so_current_rows_need_none():
+    model = xk.Function(price, link="log", includes_offset=False)
+    data = TRAIN.assign(Log=np.log(TRAIN["Exposure"]))
+    tables = extend.measure_drift(declared(YOUNGER, model, data, offset="Log"))
+    expected = [mean_of(price, rows) for rows in (TRAIN, YOUNGER)]
+    assert tables["means"]["mean"].tolist() == pytest.approx(expected)
+    assert "zero offset" in tables["notes"]["note"].iloc[-1]
+
+
 def test_each_class_has_its_own_change_in_probability():
     model = zoo.case("lightgbm multiclass").model
     now = zoo.TEST.assign(age=zoo.TEST["age"] // 2)

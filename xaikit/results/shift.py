@@ -84,7 +84,7 @@ class Shift(Result):
 
         def amount(change: float) -> str:
             share = f" ({'+' * (change > 0)}{percent(change / self.old)})" if self.old > 0 else ""
-            return number_text(change, spec) + share * (change != 0)
+            return number_text(change, spec) + share if change else "0"
 
         return (
             f"The mean prediction goes from {value_text(self.old)} to {value_text(self.new)}, a "
