@@ -2,6 +2,7 @@
 
 from xaikit.plots.attribution import beeswarm, waterfall
 from xaikit.plots.components import components
+from xaikit.plots.drift import drift
 from xaikit.plots.effect import effects, ice, profile
 from xaikit.plots.frontier import frontier
 from xaikit.plots.importance import importances, terms
@@ -19,6 +20,7 @@ __all__ = [
     "curves",
     "dislocation",
     "double_lift",
+    "drift",
     "effects",
     "effects_by_output",
     "frontier",
