@@ -72,6 +72,7 @@ from .results.explanation import (
     Provenance as Provenance,
 )
 from .results.game import Game as Game
+from .results.impact import Impact as Impact
 from .results.ladder import Ladder as Ladder
 from .results.outputs import OutputExplanations as OutputExplanations
 from .results.parts import (
@@ -95,4 +96,5 @@ from .surrogate.axes import (
     Spline as Spline,
     Steps as Steps,
 )
+from .validation.impact import impact as impact
 from .validation.shift import shift as shift

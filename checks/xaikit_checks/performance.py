@@ -232,11 +232,11 @@ def _loss_gap(challenge: xk.Challenge, criteria: xk.Criteria, threshold: float) 
         whose, gain = ("model", 1.0) if np.isfinite(other) else ("challenger", -np.inf)
         is_clear = True
         text = f"The {whose}'s loss is infinite: it gives zero probability to an observed outcome."
-    elif abs(gap) <= 1e-12 * abs(own):
+    elif challenge.gain == 0:
         gain, is_clear, text = 0.0, True, "The challenger has the same loss as the model."
     else:
-        errors = abs(gap) / (challenge.performance["loss_stderr"]["gap"] or 1e-6 * abs(gap))
-        gain, is_clear = -gap / (own or 1), errors > criteria.errors_for()
+        gain, errors = challenge.gain, challenge.standard_errors
+        is_clear = errors > criteria.errors_for()
         verdict, side = ("predicts better", "lower") if gap < 0 else ("predicts worse", "higher")
         text = (
             f"The challenger {verdict if is_clear else 'ties with the model'}: its loss is "
@@ -246,9 +246,7 @@ def _loss_gap(challenge: xk.Challenge, criteria: xk.Criteria, threshold: float) 
 
 
 def _dislocation(challenge: xk.Challenge) -> xk.Finding:
-    ranges = challenge.dislocation.reset_index()
-    is_large = (ranges["from"] >= _LARGE_CHANGE) | (ranges["to"] <= -_LARGE_CHANGE)
-    moved = ranges["exposure"][is_large].sum()
+    moved = challenge.moved
     of = "" if challenge.is_ratio else " of their mean absolute value"
     text = (
         f"The challenger would move the predictions by over {_LARGE_CHANGE:.0%}{of} for "

@@ -104,14 +104,16 @@ def report(
     from xaikit.cli.job import Job, comparisons_in
     from xaikit.cli.shift import deliver_shift
     from xaikit.comparison.loading import load
+    from xaikit.results.impact import Impact
     from xaikit.results.shift import Shift
 
     saved = load(study)
     if not (html or json or excel or csv):
         html = study.with_suffix(".html")
-    if isinstance(saved, Shift):
+    if isinstance(saved, Shift | Impact):
         if json or csv:
-            raise InputError("A saved shift has no JSON or CSV form; use --html or --excel.")
+            kind = type(saved).__name__.lower()
+            raise InputError(f"A saved {kind} has no JSON or CSV form; use --html or --excel.")
         deliver_shift(saved, html, excel, None, quiet)
         return
     methods = [name for own in comparisons_in(saved).values() for name in own]

@@ -11,6 +11,7 @@ from xaikit.errors import InputError
 from xaikit.progress import showing, step
 
 if TYPE_CHECKING:
+    from xaikit.results.impact import Impact
     from xaikit.results.shift import Shift
 
 _FILES_HELP = "The old model and its data, then the new model and its data. Or two set-up files."
@@ -74,7 +75,7 @@ def shift(
 
 
 def deliver_shift(
-    result: "Shift", html: Path | None, excel: Path | None, save: Path | None, quiet: bool
+    result: "Shift | Impact", html: Path | None, excel: Path | None, save: Path | None, quiet: bool
 ) -> None:
     """Write the files that were asked for, and print the tables."""
     writers = (html, result.to_html), (excel, result.to_excel), (save, result.save)

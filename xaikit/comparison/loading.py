@@ -8,7 +8,7 @@ from xaikit.comparison.outputs import OutputComparisons
 
 
 def load(path: PathLike) -> Any:
-    """Read a study that `Comparison.save` or `Shift.save` wrote.
+    """Read a study that `Comparison.save`, `Shift.save` or `Impact.save` wrote.
 
     Loading needs no model, and never runs code from the file.
 
@@ -19,7 +19,7 @@ def load(path: PathLike) -> Any:
 
     Returns
     -------
-    Comparison, OutputComparisons or Shift
+    Comparison, OutputComparisons, Shift or Impact
         What was saved, with its tables, charts and findings.
 
     Raises
@@ -41,8 +41,9 @@ def load(path: PathLike) -> Any:
 
 
 def _restored(**fields: Any) -> Any:
-    if "shift" in fields:
-        return fields["shift"]
+    for kind in ("shift", "impact"):
+        if kind in fields:
+            return fields[kind]
     if "outputs" not in fields:
         return Comparison(**fields)
     studies = {name: Comparison(**own) for name, own in fields.pop("outputs").items()}

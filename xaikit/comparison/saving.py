@@ -21,6 +21,7 @@ from xaikit.results.assessment import Assessment, Challenge, PartAssessment
 from xaikit.results.criteria import Chart, CheckResult, Criteria, Finding, Section
 from xaikit.results.evidence import Coalitions, Evidence
 from xaikit.results.explanation import Context, Cost, Explanation, Provenance
+from xaikit.results.impact import Impact
 from xaikit.results.parts import Attributions, Effects, Importances
 from xaikit.results.shift import Shift
 from xaikit.surrogate.additive import AdditiveSurrogate, Term
@@ -141,6 +142,7 @@ KINDS: dict[str, type] = {
     "PartAssessment": PartAssessment,
     "Challenge": Challenge,
     "Shift": Shift,
+    "Impact": Impact,
     "Criteria": Criteria,
     "CheckResult": CheckResult,
     "Finding": Finding,

@@ -11,6 +11,7 @@ from xaikit.comparison.comparison import Comparison
 from xaikit.data.text import number_text, value_text
 from xaikit.errors import InputError
 from xaikit.plots import style
+from xaikit.plots.impact import change_bars
 from xaikit.plots.sources import grid_of
 from xaikit.plots.style import lay_out_labels, make_room_for_weights
 from xaikit.results.assessment import Assessment, Challenge
@@ -136,19 +137,11 @@ def dislocation(study: Comparison, *, ax: Axes | None = None) -> Axes:
         The axes to draw on. By default, those of a new figure.
     """
     challenge = _challenge(study)
-    ax, shares = style.axes_for(ax, SIZE, grid="y"), challenge.dislocation
-    x, middle = np.arange(len(shares)), len(shares) // 2
-    colours = [style.BLUE] * middle + [style.GREY] + [style.RED] * middle
-    bars = ax.bar(x, shares, 0.92, color=colours)
-    labels = ["" if s == 0 else "<1%" if s < 0.005 else f"{s:.0%}" for s in shares]
-    ax.bar_label(bars, labels, fontsize="small", padding=2)
-    edges = [number_text(100 * high, "+.0f") for _, high in shares.index[:-1]]
-    ax.set_xticks(x[:-1] + 0.5, edges, fontsize="small")
-    ax.yaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
-    unit = "%" if challenge.is_ratio else "% of its mean absolute value"
-    ax.set_xlabel(f"Change in prediction, in {unit}")
-    ax.set_ylabel("Share of the exposure")
-    return ax
+    formula = "challenger ÷ model − 1"
+    if not challenge.is_ratio:
+        formula = "(challenger − model) ÷ mean |model|"
+    ax = style.axes_for(ax, SIZE, grid="y")
+    return change_bars(ax, [challenge.dislocation], formula, "exposure")
 
 
 def _assessment(study: Comparison, part: str | None = None) -> Assessment:

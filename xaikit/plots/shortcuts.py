@@ -10,10 +10,11 @@ from matplotlib.axes import Axes
 from xaikit import plots
 from xaikit.comparison.comparison import Comparison
 from xaikit.errors import InputError, choices
-from xaikit.plots import style
+from xaikit.plots import impact, style
 from xaikit.plots.drift import shift
 from xaikit.plots.trust import disagreement
 from xaikit.results.explanation import Explanation
+from xaikit.results.impact import Impact
 from xaikit.results.ladder import Ladder
 from xaikit.results.trials import ERRORS, Trials
 
@@ -97,6 +98,15 @@ class ExplanationPlots:
         self.profile = _bound(plots.profile, explanation)
         self.pair = _bound(plots.pair, explanation)
         self.surface = _bound(plots.surface, explanation)
+
+
+class ImpactPlots:
+    """The charts of an `Impact`."""
+
+    def __init__(self, result: Impact) -> None:
+        self.bands = _bound(impact.bands, result)
+        self.feature = _bound(impact.feature, result)
+        self.caps = _bound(impact.caps, result)
 
 
 class OutputPlots:

@@ -221,12 +221,18 @@ def lay_out(ax: Axes, feature: Name, table: pd.DataFrame, context: Context) -> L
 
 def make_room_for_weights(ax: Axes, context: Context) -> tuple[str, Patch]:
     """Extend the vertical axis to fit the weight bars below, and return their legend entry."""
+    name = context.roles.get("weight", "rows").replace("an array", "weight")
+    return name, make_room_for_bars(ax)
+
+
+def make_room_for_bars(ax: Axes) -> Patch:
+    """Extend the vertical axis to fit the weight bars below, and return their key for a legend."""
     ax.margins(y=0.08)
     low, high = ax.get_ylim()
     # Fix the ticks first, so that none appears beside the bars, which are not on this scale.
     ax.set_yticks([tick for tick in ax.get_yticks() if low <= tick <= high])
     ax.set_ylim(low - (high - low) * _WEIGHT_HEIGHT / (1 - _WEIGHT_HEIGHT), high)
-    return context.roles.get("weight", "rows").replace("an array", "weight"), Patch(color=PALE)
+    return Patch(color=PALE)
 
 
 def _draw_weights(ax: Axes, x: Floats, width: Floats | float, weights: Floats) -> None:

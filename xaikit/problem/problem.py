@@ -545,6 +545,15 @@ def require_problem(problem: object) -> None:
         )
 
 
+def require_one_problem(what: str, problem: object) -> None:
+    """Raise `InputError` if one of two problems to compare is a model, or a family of problems."""
+    if not isinstance(problem, Problem):
+        raise InputError(
+            f"The {what} is a {type(problem).__name__}; pass xk.Problem(model, data), "
+            "or one output or fold of a family, such as outputs['name']."
+        )
+
+
 def _tallied(
     task: Callable[[Problem, Sample], Mapping[Key, Estimate]], problem: Problem, rows: Sample
 ) -> dict[Key, Tally]:

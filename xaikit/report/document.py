@@ -127,22 +127,25 @@ class Document:
         """Add a highlighted list."""
         self.blocks.append(("findings", list(sentences)))
 
-    def table(self, frame: pd.DataFrame, spec: str | None = None, caption: str = "") -> None:
+    def table(
+        self, frame: pd.DataFrame, spec: str | Mapping[Any, str] | None = None, caption: str = ""
+    ) -> None:
         """Add a table. Its index is shown too, unless it only numbers the rows.
 
         Parameters
         ----------
         frame : pandas.DataFrame
             The table.
-        spec : str, optional
-            The format of floating-point numbers, such as ``".2f"``. By default, each column has
-            enough decimals to show three digits of its largest value.
+        spec : str or mapping, optional
+            The format of floating-point numbers, such as ``".2f"``, or one for each column by name.
+            By default, each column has enough decimals to show three digits of its largest value.
         caption : str, optional
             A heading above the table.
         """
         frame = index_as_columns(frame)
         header = [(name, column.dtype.kind not in "iuf") for name, column in frame.items()]
-        rows = zip(*(_cells(column, spec) for _, column in frame.items()), strict=True)
+        specs = spec if isinstance(spec, Mapping) else dict.fromkeys(frame, spec)
+        rows = zip(*(_cells(column, specs.get(n)) for n, column in frame.items()), strict=True)
         self.blocks.append(("table", {"header": header, "rows": list(rows), "caption": caption}))
 
     def charts(

@@ -11,11 +11,14 @@ from xaikit.comparison.comparison import Comparison
 from xaikit.data.frames import index_as_columns, stacked
 from xaikit.explaining.components import sizes_by_part
 from xaikit.files.spreadsheets import file_name, table_name
+from xaikit.report import impact
 from xaikit.results.criteria import Chart, Section
 from xaikit.results.explanation import Explanation
 from xaikit.results.parts import Importances
 from xaikit.surrogate.additive import AdditiveSurrogate
 from xaikit.surrogate.rating import KINDS
+
+_LIFT = ["rows", "exposure", "actual", "expected", "challenger"]
 
 
 def sheets(study: Comparison) -> dict[str, pd.DataFrame]:
@@ -29,6 +32,11 @@ def sheets(study: Comparison) -> dict[str, pd.DataFrame]:
     for check in study.checks.values():
         if isinstance(check.section, Section):
             others += [(name, index_as_columns(t)) for name, t in check.section.tables.items()]
+    if (challenge := study.challenge) is not None:
+        if not challenge.performance.empty:
+            others.append(("Challenger", challenge.performance.reset_index(names="of")))
+            others.append(("Double lift", index_as_columns(challenge.double_lift[_LIFT])))
+        others += impact.sheets(challenge.impact).items() if challenge.impact else []
     if study.parts:
         by_part = {name: part.assessment.performance for name, part in study.parts.items()}
         others.append(("Parts", pd.concat(by_part, names=["part", "split"]).reset_index()))
@@ -68,6 +76,14 @@ def _guide(study: Comparison, has_rating: bool) -> pd.DataFrame:
                 f" No total covers fewer than {study.assessment.fewest_rows} rows: numbers are "
                 "merged into ranges, and a rare level's rows are added to the one in counted_at."
             )
+    if (challenge := study.challenge) is not None:
+        if not challenge.performance.empty:
+            lines["Challenger"] = "The gap is the challenger's loss minus the model's."
+            lines["Double lift"] = (
+                f"Totals by decile of challenger {'÷' if challenge.is_ratio else '−'} model, "
+                "lowest first. Expected is the model's."
+            )
+        lines |= impact.guide(challenge.impact) if challenge.impact else {}
     if has_rating:
         lines["Rating"] = (
             "Add the effects of the lines that apply to a row to get the surrogate's prediction "
@@ -115,7 +131,11 @@ def to_json(study: Comparison) -> str:
         }
     if study.challenge is not None:
         tables = study.challenge.explanation and _method_tables(study.challenge.explanation)
-        document["challenge"] = vars(study.challenge) | {"explanation": tables}
+        document["challenge"] = vars(study.challenge) | {
+            "explanation": tables,
+            "impact": study.challenge.impact and impact.plain(study.challenge.impact),
+            **{key: getattr(study.challenge, key) for key in ("gain", "standard_errors", "moved")},
+        }
     return as_json(document)
 
 

@@ -11,7 +11,7 @@ from xaikit.data.text import value_text
 from xaikit.explaining.components import sizes_by_part
 from xaikit.plots import effect, performance, style, trust
 from xaikit.progress import track
-from xaikit.report import tables
+from xaikit.report import impact, tables
 from xaikit.report.document import Chart, Document, Picture, draw, fill
 from xaikit.results.criteria import FLAGGED, NOT_ASSESSED, PASSED, UNCLEAR, Finding, Section
 from xaikit.results.explanation import Explanation
@@ -142,11 +142,11 @@ def _challenger(study: Comparison) -> Charts:
         "quantiles."
     )
     yield "challenger", Chart(study.plot.dislocation, size, text)
-    if (explanation := challenge.explanation) is not None:
+    if challenge.impact is None and (explanation := challenge.explanation) is not None:
         leading = explanation.require("importances").values.nlargest(_DIFFERENCES_CHARTED).index
         for name in leading:
             chart = partial(plots.effects, explanation, name, factors=challenge.is_ratio)
-            text = f"How the challenger's difference from the model changes with {name}."
+            text = f"The partial effect of {name} on the challenger's difference from the model."
             yield "difference", Chart(chart, effect.SIZE, text)
 
 
@@ -208,6 +208,7 @@ def render(study: Comparison, part_titled: str | None = None) -> str:
         context=study.context,
         assessment=assessment,
         challenge=study.challenge,
+        impact_parts=impact.review_parts(study.challenge and study.challenge.impact),
         sections=sections,
         counts=counts,
         pages=pages,

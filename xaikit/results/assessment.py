@@ -8,8 +8,10 @@ import pandas as pd
 
 from xaikit.aliases import Name
 from xaikit.data.text import value_text
+from xaikit.measures.changes import LARGE_CHANGE
 from xaikit.results.base import Result
 from xaikit.results.explanation import Explanation
+from xaikit.results.impact import Impact
 
 THIN_ROWS = 30
 _THIN_RANGE = 0.1  # a sparse tail is reported only if it spans this share of the feature's range
@@ -177,6 +179,9 @@ class Challenge(Result):
         An additive surrogate fitted to the change. It holds no individual rows.
     notes : tuple of str
         Remarks on any sampling, or on why there is no `explanation`.
+    impact : Impact or None
+        The challenger as a proposal against the model in force, with the real mean change by band
+        of each feature. It holds no individual rows. None in a study saved by version 0.1.
     """
 
     name: str
@@ -187,9 +192,37 @@ class Challenge(Result):
     double_lift: pd.DataFrame
     explanation: Explanation | None
     notes: tuple[str, ...]
+    impact: Impact | None = None
+
+    @property
+    def gain(self) -> float:
+        """The share by which the challenger's loss is lower than the model's; NaN if unknown."""
+        if self.performance.empty or not np.isfinite(self.performance["loss"]).all():
+            return np.nan
+        own, _, gap = self.performance["loss"]
+        return float(-gap / (own or 1)) if abs(gap) > 1e-12 * abs(own) else 0.0
+
+    @property
+    def standard_errors(self) -> float:
+        """How many standard errors the two losses are apart; NaN if unknown."""
+        if not abs(self.gain) > 0:
+            return self.gain
+        gap = self.performance.loc["gap"]
+        return float(abs(gap["loss"]) / (gap["loss_stderr"] or 1e-6 * abs(gap["loss"])))
+
+    @property
+    def moved(self) -> float:
+        """The share of the exposure whose prediction would change by over 10%."""
+        ranges = self.dislocation.reset_index()
+        is_large = (ranges["from"] >= LARGE_CHANGE) | (ranges["to"] <= -LARGE_CHANGE)
+        return float(ranges["exposure"][is_large].sum())
 
     def _sections(self) -> list[tuple[str, pd.DataFrame | None]]:
+        change = "challenger ÷ model − 1" if self.is_ratio else "challenger − model, as a share"
         return [
             (f"Challenger: {self.name}", None if self.performance.empty else self.performance),
-            ("Share of the exposure by change in prediction", self.dislocation.to_frame()),
+            (
+                f"Share of the exposure by change in prediction ({change})",
+                self.dislocation.to_frame(),
+            ),
         ]

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from xaikit.plots.shortcuts import (
         ComparisonPlots as ComparisonPlots,
         ExplanationPlots as ExplanationPlots,
+        ImpactPlots as ImpactPlots,
         OutputPlots as OutputPlots,
     )
 
@@ -34,6 +35,20 @@ def output_plots(results: Any) -> "OutputPlots":
     from xaikit.plots.shortcuts import OutputPlots
 
     return OutputPlots(results)
+
+
+def impact_plots(impact: Any) -> "ImpactPlots":
+    """Return the charts of an `Impact`."""
+    from xaikit.plots.shortcuts import ImpactPlots
+
+    return ImpactPlots(impact)
+
+
+def impact_reports() -> Any:
+    """Return the module that writes the page and the sheets of an `Impact`."""
+    from xaikit.report import impact
+
+    return impact
 
 
 def output_reports() -> Any:

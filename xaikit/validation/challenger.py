@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from xaikit.aliases import Floats
-from xaikit.data.ranks import weighted_quantiles
 from xaikit.data.sample import Sample
 from xaikit.explaining.explain import explain
 from xaikit.explaining.protocol import explainers_tagged
@@ -15,10 +14,10 @@ from xaikit.problem.derived import of_gap
 from xaikit.problem.problem import Problem
 from xaikit.results.assessment import Challenge
 from xaikit.results.explanation import Explanation
+from xaikit.validation.impact import measure
 from xaikit.validation.performance import Scored
+from xaikit.validation.repricing import Repriced
 
-_QUANTILES = (0, 0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99, 1)
-_SIZES = (0.02, 0.05, 0.1, 0.2, 0.5)  # the edges of the dislocation table, on either side of zero
 _SAME = 1e-12
 
 
@@ -40,7 +39,15 @@ def challenge(problem: Problem, challenger: Problem) -> Challenge:
     into = neighbours_merged(np.bincount(ranking.deciles, minlength=DECILES).astype(np.float64))
     expected = np.bincount(into[ranking.deciles], theirs.experience.expected, DECILES)
     double_lift.insert(4, "challenger", expected[double_lift.index - 1])
-    size = 1.0 if is_ratio else np.average(np.abs(ours.at_zero_offset), weights=exposure) or 1.0
+    repriced = Repriced(ours, theirs)
+    impact = measure(
+        problem,
+        challenger,
+        lambda task: task(repriced),
+        may_be_ratio=is_ratio,
+        wording="challenger",
+    )
+    size = impact.unit or 1.0
     notes, explanation = [], None
     if ours.rows.whole is not None:
         notes.append(f"Both models are scored on a sample of {len(ours.rows):,} rows.")
@@ -48,16 +55,16 @@ def challenge(problem: Problem, challenger: Problem) -> Challenge:
         notes.append("The change is the same in every row, so no feature explains it.")
     else:
         explanation = _explain(problem, pairs, gaps, is_ratio)
-    quantiles = weighted_quantiles(change, _QUANTILES, exposure)
     return Challenge(
         name=challenger.name,
         performance=_performance(ours, theirs),
         is_ratio=is_ratio,
-        changes=pd.Series(quantiles, pd.Index(_QUANTILES, name="quantile"), name="change"),
-        dislocation=_dislocation(change / size, exposure),
+        changes=impact.quantiles * size,
+        dislocation=impact.bands["exposure"],
         double_lift=double_lift,
         explanation=explanation,
         notes=tuple(notes),
+        impact=impact.without_rows(),
     )
 
 
@@ -70,29 +77,13 @@ def _performance(ours: Scored, theirs: Scored) -> pd.DataFrame:
     return pd.DataFrame.from_dict(rows, orient="index")
 
 
-def _dislocation(change: Floats, exposure: Floats) -> pd.Series:
-    """Return the share of the exposure in each range of `change`.
-
-    `change` is how much the challenger's prediction differs from the model's in each row, as a
-    signed fraction: 0.1 means 10% higher.
-    """
-    # Rounding keeps a change of exactly 10% out of the range above 10%.
-    steps = np.searchsorted(_SIZES, np.abs(change).round(10)) * np.sign(change).astype(np.intp)
-    shares = np.bincount(steps + len(_SIZES), exposure, 2 * len(_SIZES) + 1) / exposure.sum()
-    edges = [-np.inf, *(-size for size in reversed(_SIZES)), *_SIZES, np.inf]
-    ranges = pd.MultiIndex.from_arrays([edges[:-1], edges[1:]], names=["from", "to"])
-    return pd.Series(shares, ranges, name="exposure")
-
-
 def _explain(
     problem: Problem, pairs: list[tuple[Scored, Scored]], gaps: list[Floats], is_ratio: bool
 ) -> Explanation:
     """Fit an additive surrogate to the models' ratio or difference, on the features of both."""
     samples = {}
     for what, (ours, theirs), gap in zip(("data", "test"), pairs, gaps, strict=False):
-        sides = ours.rows.X, theirs.rows.X.drop(columns=problem.features, errors="ignore")
-        X = pd.concat([side.reset_index(drop=True) for side in sides], axis=1)
-        samples[what] = Sample(X, ours.rows.weights, stored=gap)
+        samples[what] = Sample(Repriced(ours, theirs).X, ours.rows.weights, stored=gap)
     name = f"The challenger {'divided by' if is_ratio else 'minus'} the model"
     difference = of_gap(problem, samples, None, is_ratio, name).holding_out()
     result = explain(difference, explainers_tagged("explains_differences")[0])

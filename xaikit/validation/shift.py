@@ -12,7 +12,7 @@ from xaikit.data.sample import Sample
 from xaikit.engine.links import mean_slope
 from xaikit.errors import InputError, listing, require_count
 from xaikit.measures.weighted import Estimate, Tally
-from xaikit.problem.problem import Problem
+from xaikit.problem.problem import Problem, require_one_problem
 from xaikit.results.shift import BASE_RATE, Shift
 from xaikit.validation.contributions import (
     Contributions,
@@ -104,11 +104,7 @@ def shift(old: Problem, new: Problem, *, rows: int = 5000) -> Shift:
 
 def _require_comparable(old: Problem, new: Problem) -> None:
     for what, problem in (("old", old), ("new", new)):
-        if not isinstance(problem, Problem):
-            raise InputError(
-                f"The {what} problem is a {type(problem).__name__}; pass xk.Problem(model, data), "
-                "or one output or fold of a family, such as outputs['name']."
-            )
+        require_one_problem(f"{what} problem", problem)
         if problem.data.stored is not None:
             raise InputError(
                 f"The {what} model is known only by its predictions, so it cannot predict the "
