@@ -178,6 +178,15 @@ def test_predictions_that_are_not_positive_change_by_differences():
     assert "not positive" in " ".join(found.notes)
 
 
+def test_a_price_that_is_negative_only_between_policies_gets_a_surrogate():
+    def fragile(X):  # no young driver lives in the north
+        return new(X) * np.where((X["age"] == 20) & (X["zone"] == "north"), -1, 1)
+
+    found = xk.impact(*problems(old, fragile), movers=1)
+    assert "no usable price for some mixtures" in found.notes[-1]
+    assert found.movers["reasons"].iloc[0].startswith("age = 20 (+")
+
+
 def test_groups_products_classifiers_and_current_rows(found):
     product = xk.Product({"base": old, "load": lambda X: 1.03 * factors(X).prod(axis=1)})
     options = {"features": ["age", "zone", "power"], "weight": "years", "current": DATA}

@@ -82,7 +82,8 @@ def feature(impact: Impact, name: Name = None, *, ax: Axes | None = None) -> Axe
     x = style.lay_out_labels(ax, list(table.index), table["exposure"].to_numpy())
     ax.axhline(0, color=style.INK, linewidth=0.8)
     entries: dict[str, Any] = {}
-    looks = {"color": style.BLUE}, {"color": style.INK, "markerfacecolor": "none"}
+    looks: list[dict[str, Any]] = [{"color": style.BLUE}]
+    looks.append({"color": style.INK, "markerfacecolor": "none"})
     for (title, own), look in zip(_levels(impact).items(), looks, strict=False):
         (entries[title],) = ax.plot(x, own.by_feature[name]["change"], "o", markersize=5, **look)
     ax.vlines(x, 0, table["change"], color=style.BLUE, linewidth=1.2)
@@ -105,7 +106,7 @@ def caps(impact: Impact, *, ax: Axes | None = None) -> Axes:
     looks.append({"color": style.INK, "markerfacecolor": "white", "linestyle": "--"})
     for (title, own), look in zip(_levels(impact).items(), looks, strict=False):
         (entries[title],) = ax.plot(own.caps["cost_share"], marker="o", clip_on=False, **look)
-    ax.set_xticks(impact.caps.index, [_signed(cap) for cap in impact.caps.index])
+    ax.set_xticks(impact.caps.index, [f"{cap:.0%}" for cap in impact.caps.index], fontsize="small")
     ax.set_ylim(0, max(ax.get_ylim()[1], 1e-4))
     ax.yaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
     ax.set(

@@ -13,7 +13,7 @@ from xaikit.plots.impact import SIZE
 from xaikit.report.document import Document
 from xaikit.results.impact import Impact
 
-_MOST_FEATURES, _LEAST_DIFFERENCE = 4, 1e-6
+_FEATURES_ON_PAGE, _FEATURES_IN_REVIEW, _LEAST_DIFFERENCE = 4, 2, 1e-6
 _SHARE, _CHANGE = "z,.1%", "+z,.1%"
 _LARGE = f"over {LARGE_CHANGE:.0%}"
 
@@ -31,7 +31,7 @@ def page_of(impact: Impact) -> Document:
     page.charts(charts, SIZE)
     add_bands(page, impact)
     page.section("Whose price moves")
-    add_features(page, impact)
+    add_features(page, impact, _FEATURES_ON_PAGE)
     page.section("The cost of a cap")
     page.charts({"The cost of each cap. The table below has the numbers.": impact.plot.caps}, SIZE)
     add_caps(page, impact)
@@ -90,17 +90,18 @@ def add_bands(page: Document, impact: Impact) -> None:
     page.table(table.rename_axis("Change"), _SHARE)
 
 
-def add_features(page: Document, impact: Impact) -> None:
+def add_features(page: Document, impact: Impact, most: int = _FEATURES_IN_REVIEW) -> None:
     """Add a chart and a table for the features whose bands differ most in their mean change."""
     words, sizes = impact.words, impact.differences
-    names = list(sizes.index[sizes > _LEAST_DIFFERENCE][:_MOST_FEATURES])
+    names = list(sizes.index[sizes > _LEAST_DIFFERENCE][:most])
     if not names:
         page.text("The mean change is the same in every band of every feature.")
         return
-    rest = f" These {len(names)} of the {len(sizes)} features differ most; the workbook has all."
+    rest = f" The workbook has all {len(sizes)} features, including those whose bands differ less."
     page.text(
         f"Each band shows the real change in the {words.total} of its {words.rows}, through all of "
-        "their features. It is not the effect of that one feature with the others held fixed."
+        "their features. It is not the effect of that one feature with the others held fixed. "
+        f"The last two columns of each table are shares of the band's {words.rows}."
         + rest
         * (len(names) < len(sizes))
     )
@@ -118,7 +119,7 @@ def add_features(page: Document, impact: Impact) -> None:
         columns |= {old: own["in_force"], new: own["proposed"], "Change": own["change"]}
         if impact.rebalanced is not None:
             columns[level] = impact.rebalanced.by_feature[name]["change"]
-        columns |= {f"Fall {_LARGE}": own["winners"], f"Rise {_LARGE}": own["losers"]}
+        columns |= {f"Down {_LARGE}": own["winners"], f"Up {_LARGE}": own["losers"]}
         price = "z" + decimals_for(own[["in_force", "proposed"]])
         specs = dict.fromkeys(columns, _SHARE) | {old: price, new: price}
         specs |= {"Change": _CHANGE, level: _CHANGE}

@@ -207,8 +207,8 @@ class Challenge(Result):
         """How many standard errors the two losses are apart; NaN if unknown."""
         if not abs(self.gain) > 0:
             return self.gain
-        gap = self.performance.loc["gap"]
-        return float(abs(gap["loss"]) / (gap["loss_stderr"] or 1e-6 * abs(gap["loss"])))
+        gap, stderr = (abs(self.performance[name]["gap"]) for name in ("loss", "loss_stderr"))
+        return float(gap / (stderr or 1e-6 * gap))
 
     @property
     def moved(self) -> float:

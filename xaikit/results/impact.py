@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from numbers import Real
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, cast
+from typing import NamedTuple, cast
 
 import numpy as np
 import pandas as pd
@@ -19,9 +19,6 @@ from xaikit.files.spreadsheets import write_workbook
 from xaikit.measures.changes import LARGE_CHANGE, cost_of_cap
 from xaikit.results import shortcuts
 from xaikit.results.base import Result
-
-if TYPE_CHECKING:
-    from xaikit.plots.shortcuts import ImpactPlots
 
 
 class Words(NamedTuple):
@@ -198,7 +195,7 @@ class Impact(Result):
         return replace(self, rebalanced=level, movers=None, reasons=None, spread=None)
 
     @property
-    def plot(self) -> "ImpactPlots":
+    def plot(self) -> "shortcuts.ImpactPlots":
         """The charts: ``plot.bands()``, ``plot.feature(name)`` and ``plot.caps()``."""
         return shortcuts.impact_plots(self)
 
@@ -232,13 +229,14 @@ class Impact(Result):
         """`profiles` in words: a sentence for the losers and one for the winners, if they exist."""
         sentences = []
         for group, lines in self.profiles.groupby("group", sort=False):
-            traits = (
-                f"{line.feature} {line.band} ({line.share:.0%} of them, {line.overall:.0%} of all)"
+            traits = [
+                f"{line.share:.0%} have {line.feature} {line.band} (against {line.overall:.0%})"
                 for line in lines.itertuples()
-            )
+            ]
+            traits[0] = f"{traits[0][:-1]} of all {self.words.rows})"
             sentences.append(
-                f"The {self.words.rows} that {'rise' if group == 'losers' else 'fall'} by over "
-                f"{LARGE_CHANGE:.0%} more often have {joined(traits)}."
+                f"Of the {self.words.rows} that {'rise' if group == 'losers' else 'fall'} by over "
+                f"{LARGE_CHANGE:.0%}, {joined(traits)}."
             )
         return sentences
 

@@ -180,7 +180,7 @@ def _summed(
         groups = [(changes.range_of(change), changes.RANGES)]
         groups += zip(places, map(len, bands.values()), strict=True)
         by_range, *by_band = (
-            np.array([np.bincount(place, amount, count) for amount in amounts])
+            np.array([np.bincount(place, amount, count) for amount in amounts], np.float64)
             for place, count in groups
         )
         spread = pd.DataFrame(dict(zip(_SUMS[:3], amounts, strict=False)))

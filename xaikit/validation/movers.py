@@ -107,7 +107,7 @@ def _shapley(
     link, columns = LOG if is_ratio else IDENTITY, owner.schema.expand(X)
     of = "log(proposed ÷ in force)" if is_ratio else "proposed − in force"
     # Two sets of values can be subtracted only if they start from the same background.
-    is_shared = np.array_equal(*(problem.background.weights for problem in problems))
+    is_shared = np.array_equal(problems[0].background.weights, problems[1].background.weights)
     if is_shared and all(problem.link == link and problem.engine.is_exact for problem in problems):
         old, new = (
             pd.DataFrame(p.engine.shapley(columns).values, columns=_names(p)) for p in problems
