@@ -89,3 +89,4 @@ from .surrogate.axes import (
     Spline as Spline,
     Steps as Steps,
 )
+from .surrogate.regional import Region as Region, RegionalSurrogate as RegionalSurrogate

@@ -7,6 +7,7 @@ from .mid.estimator import MIDRegressor as MIDRegressor
 from .mid.explainer import MID as MID
 from .pdp import PDP as PDP
 from .permutation import Permutation as Permutation
+from .regions.explainer import Regions as Regions
 from .rules.explainer import Rules as Rules
 from .shap_library import ShapLibrary as ShapLibrary
 from .shapley import Shapley as Shapley

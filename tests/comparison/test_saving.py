@@ -23,6 +23,7 @@ from xaikit_explainers import MID, Rules
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "format-1.xaikit"
 SINCE_FORMAT_2 = {"GroupLevels", "CheckResult", "Finding", "Section", "Chart", "PartAssessment"}
+SINCE_FORMAT_2 |= {"RegionalSurrogate", "Region"}
 
 
 def members(path):

@@ -24,6 +24,7 @@ from xaikit.results.explanation import Context, Cost, Explanation, Provenance
 from xaikit.results.parts import Attributions, Effects, Importances
 from xaikit.surrogate.additive import AdditiveSurrogate, Term
 from xaikit.surrogate.axes import Categories, GroupLevels, Linear, Slope, Spline, Steps
+from xaikit.surrogate.regional import Region, RegionalSurrogate
 
 
 def numbered(
@@ -124,6 +125,8 @@ KINDS: dict[str, type] = {
     "Cost": Cost,
     "Provenance": Provenance,
     "AdditiveSurrogate": AdditiveSurrogate,
+    "RegionalSurrogate": RegionalSurrogate,
+    "Region": Region,
     "Term": Term,
     "Categories": Categories,
     "GroupLevels": GroupLevels,
@@ -246,9 +249,18 @@ def _plain(study: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _savable(surrogate: Any) -> Any:
-    is_plain = type(surrogate) is AdditiveSurrogate and all(
-        type(axis) in _AXES for term in surrogate.components for axis in term.axes
-    )
-    if surrogate is None or is_plain or isinstance(surrogate, UnsavedSurrogate):
+    if surrogate is None or _is_plain(surrogate) or isinstance(surrogate, UnsavedSurrogate):
         return surrogate
     return UnsavedSurrogate(type(surrogate).__name__)
+
+
+def _is_plain(surrogate: Any) -> bool:
+    if type(surrogate) is RegionalSurrogate:
+        return all(
+            _is_plain(region.surrogate)
+            and _is_plain(AdditiveSurrogate(0.0, (*region.meets, *region.fails)))
+            for region in surrogate.regions
+        )
+    return type(surrogate) is AdditiveSurrogate and all(
+        type(axis) in _AXES for term in surrogate.components for axis in term.axes
+    )

@@ -1,0 +1,1 @@
+"""Regions within which a model is nearly additive."""
