@@ -11,7 +11,7 @@ from importlib import metadata
 
 import numpy as np
 
-from benchmarks import accuracy, dependence, outputs, peers, scale, speed, sweep
+from benchmarks import accuracy, dependence, outputs, peers, regions, scale, speed, sweep
 from benchmarks.measure import in_own_process, measure
 
 JOBS = speed.JOBS | peers.JOBS | outputs.JOBS
@@ -19,6 +19,8 @@ OTHERS = {
     "black-box": accuracy.report,
     "conditional": dependence.report,
     "pairs": accuracy.report_pairs,
+    "regions-french": regions.report,
+    "regions-scale": regions.report_scale,
     "start-up": scale.start_up,
     "streaming": scale.streaming,
 }

@@ -7,6 +7,7 @@ from xaikit.plots.importance import importances, terms
 from xaikit.plots.outputs import effects_by_output, importances_by_output
 from xaikit.plots.pair import pair, scatter, surface
 from xaikit.plots.performance import actual_expected, calibration, dislocation, double_lift, lorenz
+from xaikit.plots.regional import regional_effects, regions
 from xaikit.plots.trust import agreement, curves, side_by_side
 
 __all__ = [
@@ -26,6 +27,8 @@ __all__ = [
     "lorenz",
     "pair",
     "profile",
+    "regional_effects",
+    "regions",
     "scatter",
     "side_by_side",
     "surface",

@@ -94,6 +94,8 @@ class ExplanationPlots:
         self.profile = _bound(plots.profile, explanation)
         self.pair = _bound(plots.pair, explanation)
         self.surface = _bound(plots.surface, explanation)
+        self.regions = _bound(plots.regions, explanation)
+        self.regional_effects = _bound(plots.regional_effects, explanation)
 
 
 class OutputPlots:

@@ -9,7 +9,7 @@ from xaikit.comparison.comparison import Comparison
 from xaikit.comparison.tables import curves_in
 from xaikit.data.text import value_text
 from xaikit.explaining.components import sizes_by_part
-from xaikit.plots import effect, performance, style, trust
+from xaikit.plots import effect, performance, regional, style, trust
 from xaikit.plots.performance import plain_chart
 from xaikit.progress import track
 from xaikit.report import tables
@@ -29,6 +29,7 @@ def draw_all(
         "performance": _performance(study),
         "features": _effects(study, features),
         "importances": _importances(study, lead),
+        "regions": _regions(study),
         "agreement": _agreement(study),
         "trust": _trust(study),
         "challenger": _challenger(study),
@@ -111,6 +112,22 @@ def _importances(study: Comparison, lead: Explanation | None) -> Charts:
         yield "beeswarm", Chart(partial(plots.beeswarm, lead, top=len(shown)), size, text)
 
 
+def _with_regions(study: Comparison) -> list[Explanation]:
+    return [study[name] for name in study if regional.has_regions(study[name])]
+
+
+def _regions(study: Comparison) -> Charts:
+    for result in _with_regions(study):
+        if result.surrogate is not None and len(result.tables["regions"]) > 1:
+            for name in regional.most_varied(result)[:_DIFFERENCES_CHARTED]:
+                chart = partial(plots.regional_effects, result, name)
+                text = f"The effect of {name} in each region."
+                yield (
+                    f"regions of {result.name}",
+                    Chart(chart, regional.size_of_effects(result), text),
+                )
+
+
 def _agreement(study: Comparison) -> Charts:
     matrices = {"attributions": study.agreement, "importances": study.rank_agreement}
     size = trust.size_for(max(map(len, matrices.values())))
@@ -159,6 +176,7 @@ _STANDARD_SECTIONS = {
     "components": "Attributions by part",
     "rows": "Sample rows",
     "surrogates": "Surrogates",
+    "regions": "Regions",
     "agreement": "Agreement",
     "trust": "Trust",
     "challenger": "Challenger",
@@ -181,6 +199,7 @@ def render(study: Comparison, part_titled: str | None = None) -> str:
         "components": split is not None,
         "rows": lead is not None,
         "surrogates": not study.fidelity.empty,
+        "regions": bool(_with_regions(study)),
         "agreement": max(len(study.agreement), len(study.rank_agreement)) > 1,
         "trust": study.evidence is not None,
         "challenger": study.challenge is not None,
@@ -216,6 +235,7 @@ def render(study: Comparison, part_titled: str | None = None) -> str:
         features=features,
         pictures=draw_all(study, sections, [f.name for f in features], lead),
         lead=lead,
+        regional=_with_regions(study),
         part_names=parts,
         split=split,
         sizes_by_part=split and sizes_by_part(split),

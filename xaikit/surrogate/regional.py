@@ -90,7 +90,7 @@ class RegionalSurrogate:
         return predicted
 
     def terms(self, X: Any) -> pd.DataFrame:
-        """Return each row's terms in its own region. With its intercept they add up to `predict`."""
+        """Return each row's terms in its own region, without that region's intercept."""
         frame = self._frame(X)
         parts = self._divided(frame)
         table = pd.concat([surrogate.terms(frame.take(rows)) for surrogate, rows in parts])

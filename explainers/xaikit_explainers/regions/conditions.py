@@ -22,16 +22,15 @@ def holds(condition: xk.Term, column: pd.Series) -> Bools:
     return condition.at([condition.axes[0].basis(column)]) > 0
 
 
-def at_cut(name: Name, cut: float, flags: Bools) -> xk.Term:
-    """Return a condition on a number. `flags` are for up to `cut`, above it and perhaps missing."""
-    breaks = np.nextafter([cut], np.inf)
-    axis = xk.Steps(feature=name, has_missing=len(flags) > 2, breaks=breaks)
-    return xk.Term((axis,), flags.astype(np.float64))
+def at_cuts(name: Name, cuts: Sequence[float], flags: Bools, has_missing: bool) -> xk.Term:
+    """Return a condition on a number. `flags` are for each range between cuts, and for missing."""
+    axis = xk.Steps(feature=name, has_missing=has_missing, breaks=np.nextafter(cuts, np.inf))
+    return xk.Term((axis,), flags[: axis.size].astype(np.float64))
 
 
-def cut_of(axis: xk.Steps) -> float:
-    """Return the largest number on the lower side of a condition that `at_cut` made."""
-    return float(np.nextafter(axis.breaks[0], -np.inf))
+def cuts_of(axis: xk.Steps) -> Floats:
+    """Return the cuts of a condition that `at_cuts` made. A cut is in the range below it."""
+    return np.nextafter(axis.breaks, -np.inf)
 
 
 def _as_written(value: float, dtype: Any) -> float:
@@ -74,18 +73,18 @@ def describe(path: Path, schema: Any, X: pd.DataFrame) -> str:
     return " and ".join(clauses) or "all rows"
 
 
-def _cells(
-    feature: xk.Feature, axes: list[Any], column: pd.Series
-) -> tuple[pd.Series, pd.Series]:
+def _cells(feature: xk.Feature, axes: list[Any], column: pd.Series) -> tuple[pd.Series, pd.Series]:
     """Return a value from each cell that some conditions tell apart, and the cells' labels."""
     missing = [np.nan] * axes[0].has_missing
     if feature.levels is not None:
         levels = pd.Series([*axes[0].levels, *missing], dtype=object, name=feature.name)
         return levels, levels
-    cuts = sorted({cut_of(axis) for axis in axes})
+    cuts = sorted({cut for axis in axes for cut in cuts_of(axis)})
     numbers: Floats = np.array([*cuts, np.nanmax(as_numbers(column)), *missing])
     if column.dtype.kind in "mM":
         return pd.Series(numbers), feature.decode(numbers)
     written = [_as_written(number, column.dtype) for number in numbers]
-    whole = [int(number) if number.is_integer() and abs(number) < 1e17 else number for number in written]
+    whole = [
+        int(number) if number.is_integer() and abs(number) < 1e17 else number for number in written
+    ]
     return pd.Series(numbers), pd.Series(whole, dtype=object)

@@ -69,10 +69,15 @@ class Disagreement:
         return [self._of(at, max(int(draws[at]), _FEWEST_DRAWS)) for at in track(range(count))]
 
     def _of(self, region: int, draws: int) -> Measured:
-        background, rng = self.problem.background, self.problem.rng("regions", "disagreement", region)
+        background, rng = (
+            self.problem.background,
+            self.problem.rng("regions", "disagreement", region),
+        )
         rows = self.rows.take(np.flatnonzero(self.of_rows == region))
         has_weight = background.weights > 0
-        pools = [np.flatnonzero(has_weight & flags) for flags in (True, self.of_background == region)]
+        pools = [
+            np.flatnonzero(has_weight & flags) for flags in (True, self.of_background == region)
+        ]
         if not len(rows) or not len(pools[1]):
             return Measured(np.full(2, np.nan), np.full((2, 2), np.nan))
         is_exact, found = self.is_exact, []
@@ -81,7 +86,11 @@ class Disagreement:
         for pool in pools[: 1 + (len(pools[1]) < len(pools[0]))]:
             if is_exact:
                 shares = background.weights[pool] / background.weights[pool].sum()
-                found.append(((self._gaps(rows, np.tile(pool, (draws := len(rows), 1))) @ shares) ** 2).sum(axis=0))
+                found.append(
+                    ((self._gaps(rows, np.tile(pool, (draws := len(rows), 1))) @ shares) ** 2).sum(
+                        axis=0
+                    )
+                )
                 continue
             donors = pool[background.take(pool).draw(draws * _DONORS, rng)]
             gaps = self._gaps(rows, donors.reshape(draws, _DONORS))

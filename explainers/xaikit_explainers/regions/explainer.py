@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 import xaikit as xk
-from xaikit.extend import Name, counted, joined, require_count
+from xaikit.extend import Name, as_numbers, counted, joined, require_count
 from xaikit_explainers.mid.explainer import MID, Terms
 from xaikit_explainers.mid.moments import Design, Moments, accumulate
 from xaikit_explainers.mid.tuning import Rows
@@ -21,7 +21,7 @@ from xaikit_explainers.regions.tree import NO_FIT, Grower, Node
 
 _MAX_ROWS = 100_000  # on which the regions are chosen
 _MAX_VALUES = 2_000_000  # rows times features, likewise
-_MAX_KNOTS, _MAX_SEARCH_KNOTS = 100, 10
+_MAX_KNOTS, _MAX_SEARCH_KNOTS = 200, 14
 _MAX_LEVELS, _MAX_SEARCH_LEVELS = 200, 15  # of a category with many; the rest are merged
 
 
@@ -153,8 +153,12 @@ class Regions:
         validation, fitting = map(rows.take, np.split(order, [len(order) // 4]))
 
         terms, count = Terms(MID(interactions=None), problem, data), len(fitting.y)
-        knots = int(np.clip(min(count**0.5 / 2, count / (6 * features), 800 / features), 2, _MAX_KNOTS))
-        design = Design(terms.mains(knots, _MAX_LEVELS))
+        knots = int(
+            np.clip(min(count**0.5, count / (6 * features), 1200 / features), 2, _MAX_KNOTS)
+        )
+        design = Design(
+            [(_at_every_value(a, data.X, knots),) for (a,) in terms.mains(knots, _MAX_LEVELS)]
+        )
         few = int(np.clip(knots // 3, 2, _MAX_SEARCH_KNOTS))
         axes = {axis.feature: axis for (axis,) in terms.mains(few, _MAX_SEARCH_LEVELS)}
         columns: dict[Name, xk.Axis] = {
@@ -171,7 +175,11 @@ class Regions:
         return Grower(design, splitter, fitting, validation, self.conditions)
 
     def _disagreements(
-        self, problem: xk.Problem, test: xk.Sample, surrogate: xk.RegionalSurrogate, notes: list[str]
+        self,
+        problem: xk.Problem,
+        test: xk.Sample,
+        surrogate: xk.RegionalSurrogate,
+        notes: list[str],
     ) -> list[Measured] | None:
         if not self.samples:
             return None
@@ -191,6 +199,15 @@ class Regions:
         return found
 
 
+def _at_every_value(axis: xk.Axis, X: pd.DataFrame, most: int) -> xk.Axis:
+    """Give a number with few values a knot at each, since quantiles would skip the rare ones."""
+    if not isinstance(axis, xk.Linear):
+        return axis
+    values = pd.unique(as_numbers(X[axis.feature]))
+    knots = values[np.isfinite(values)]
+    return replace(axis, knots=np.sort(knots)) if len(knots) <= most else axis
+
+
 def _moments(
     design: Design,
     surrogate: xk.RegionalSurrogate,
@@ -199,10 +216,10 @@ def _moments(
     problem: xk.Problem,
     rows: xk.Sample,
 ) -> dict[int, Moments]:
-    """Return the least-squares sums of each region that has any of these rows."""
+    """Return the least-squares sums of each region."""
     every = Rows(rows.X, problem.engine.predict(rows) - mean, rows.weights / unit)
     numbers = surrogate.locate(rows.X)
     return {
-        int(number): accumulate(design, *every.take(np.flatnonzero(numbers == number)))
-        for number in np.unique(numbers)
+        number: accumulate(design, *every.take(np.flatnonzero(numbers == number)))
+        for number in range(len(surrogate.regions))
     }

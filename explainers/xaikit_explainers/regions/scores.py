@@ -62,13 +62,19 @@ def _sums(
 
 
 def _gain(measure: str, means: Floats, covariance: Floats) -> dict[str, object]:
-    """Return the share of a measure that is removed, with its standard error by the delta method."""
+    """Return the share of a measure that is removed, and its standard error (delta method)."""
     before, after = means
     removed = stderr = np.nan
     if before > 0:
         slopes = np.array([after / before**2, -1 / before])
         removed, stderr = 1 - after / before, np.sqrt(np.abs(slopes @ covariance @ slopes))
-    return {"measure": measure, "before": before, "after": after, "removed": removed, "stderr": stderr}
+    return {
+        "measure": measure,
+        "before": before,
+        "after": after,
+        "removed": removed,
+        "stderr": stderr,
+    }
 
 
 def effects(problem: xk.Problem, surrogate: xk.RegionalSurrogate, rows: xk.Sample) -> pd.DataFrame:
@@ -82,7 +88,9 @@ def effects(problem: xk.Problem, surrogate: xk.RegionalSurrogate, rows: xk.Sampl
         cells, size = Cells(feature, values).of(rows.X[name]), len(values)
         for number, region in enumerate(surrogate.regions):
             own, term = numbers == number, region.surrogate[name,]
-            shown = np.bincount(cells[own], minlength=size)[:size] >= min(FEWEST_ROWS, own.sum() / size / 2)
+            shown = np.bincount(cells[own], minlength=size)[:size] >= min(
+                FEWEST_ROWS, own.sum() / size / 2
+            )
             for conditions, met in ((region.meets, True), (region.fails, False)):
                 for condition in (c for c in conditions if c.features == (name,)):
                     shown &= holds(condition, values) == met
@@ -91,7 +99,8 @@ def effects(problem: xk.Problem, surrogate: xk.RegionalSurrogate, rows: xk.Sampl
                 "feature": pd.Series([name] * size, dtype=object),
                 "value": values.astype(object),
                 "effect": term.at([term.axes[0].basis(values)]),
-                "weight": np.bincount(cells[own], rows.weights[own], size)[:size] / rows.weights.sum(),
+                "weight": np.bincount(cells[own], rows.weights[own], size)[:size]
+                / rows.weights.sum(),
             }
             tables.append(pd.DataFrame(columns)[shown])
     empty = pd.DataFrame(columns=["region", "feature", "value", "effect", "weight"])

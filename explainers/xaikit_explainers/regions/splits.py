@@ -17,23 +17,17 @@ from scipy import linalg
 import xaikit as xk
 from xaikit.extend import Bools, Floats, Ints, Name, as_numbers, largest
 from xaikit_explainers.mid.tuning import Rows, ranked_pairs
-from xaikit_explainers.regions.conditions import at_cut, roundest
+from xaikit_explainers.regions.conditions import at_cuts, roundest
 
 FEWEST_ROWS = 20  # on either side of a split
 _MAX_FEATURES = 10  # that are tried as the feature of the condition
 _MAX_COLUMNS = 200  # in the fits that compare candidates
 _MAX_LEVELS = 30  # that a condition may name
-_CUTS, _ZOOMS = 16, 5
+_CUTS, _ZOOMS = 16, 4
+_CONTENDING = 0.5  # the share of the best gain that another feature needs to be proposed too
 _RIDGE = 0.05  # in rows
-# A condition must be better by these shares for each further digit, and each level that it names.
-_PER_DIGIT, _PER_LEVEL = 0.01, 0.005
-
-
-class Candidate(NamedTuple):
-    """A condition, and its cost: the squared error that it leaves, with a penalty for length."""
-
-    cost: float
-    condition: xk.Term
+# A condition must be better by these shares for each digit and each level, and for a second cut.
+_PER_DIGIT, _PER_LEVEL, _SECOND_CUT = 0.01, 0.005, 0.03
 
 
 @dataclass(frozen=True)
@@ -60,20 +54,19 @@ class Splitter:
         names = self._by_promise(rows)
         tried = [name for name in names if name in allowed][:_MAX_FEATURES]
         fits = np.cumsum([self.axes[name].size for name in names]) <= _MAX_COLUMNS
-        sums = _Sums(rows, [self.axes[name] for name in itertools.compress(names, fits)], self.least_weight)
+        sums = _Sums(
+            rows, [self.axes[name] for name in itertools.compress(names, fits)], self.least_weight
+        )
 
-        def best_on(name: Name, zooms: int) -> Candidate | None:
-            axis, column = self.columns[name], rows.X[name]
-            if isinstance(axis, xk.Categories):
-                return _best_levels(sums, axis, column)
-            return _best_cut(sums, column, axis.has_missing, zooms)
-
-        rough = {name: found for name in tried if (found := best_on(name, 0))}
-        conditions = []
-        for name in sorted(rough, key=lambda name: rough[name].cost)[:count]:
-            is_final = isinstance(self.columns[name], xk.Categories)
-            conditions.append((rough[name] if is_final else best_on(name, _ZOOMS) or rough[name]).condition)
-        return conditions
+        searches = [
+            _Levels(sums, axis, rows.X[name])
+            if isinstance(axis := self.columns[name], xk.Categories)
+            else _Cuts(sums, axis, rows.X[name])
+            for name in tried
+        ]
+        gains = np.array([sums.unsplit - search.cost for search in searches])
+        least = _CONTENDING * gains.max(initial=0)
+        return [searches[at].condition() for at in largest(gains, count) if gains[at] > least]
 
     def _by_promise(self, rows: Rows) -> list[Name]:
         """Return the features; if there are many, those in the strongest pairs come first."""
@@ -106,11 +99,13 @@ class _Sums:
         self._least_weight, self.weights = least_weight, rows.weights
         self._whole = self._Z.T @ self._Z
         self._ridge = np.diag([*[_RIDGE] * (len(self._whole) - 1), 1e-9 * self._whole[-1, -1]])
-        self._unsplit = self._errors(self._whole)
+        self.unsplit = self._errors(self._whole)
 
     def of(self, cells: Ints, count: int) -> _Cells:
         """Return the sums of `count` cells, given each row's. A row in cell -1 is left out."""
-        parts = (self._Z[np.flatnonzero(cells == cell)] for cell in range(count))
+        rows = np.flatnonzero(cells >= 0)
+        cells = cells[rows]
+        parts = (self._Z.take(rows[cells == cell], axis=0) for cell in range(count))
         counts, grams = zip(*((len(part), part.T @ part) for part in parts), strict=True)
         return _Cells(np.array(counts), np.array(grams))
 
@@ -126,7 +121,7 @@ class _Sums:
         errors = sum(self._errors(side.grams[usable]) for side in both)
         costs = np.full(len(usable), np.inf)
         # An exact split has no penalty, so it is never given up for a shorter one.
-        costs[usable] = errors + penalties[usable] * np.clip(self._unsplit - errors, 0, errors)
+        costs[usable] = errors + penalties[usable] * np.clip(self.unsplit - errors, 0, errors)
         return costs
 
     def orders(self, cells: _Cells) -> Iterator[Ints]:
@@ -142,66 +137,111 @@ class _Sums:
         return np.linalg.cholesky(grams + self._ridge)[..., -1, -1] ** 2
 
 
-def _best_cut(sums: _Sums, column: pd.Series, has_missing: bool, zooms: int) -> Candidate | None:
-    """Try round cuts across a number's range, and then ever finer ones around the best."""
-    values = as_numbers(column)
-    is_missing = np.isnan(values)
-    inside = np.sort(values[np.isfinite(values)])
-    if len(inside) == 0:
-        return None
-    missing, reach = sums.of(is_missing - 1, 1), float(inside[-1] - inside[0])
-    # Each option is its cost, its cut, and whether up to the cut, above it and missing are one side.
-    options = [(sums.costs(missing, np.zeros(1))[0], inside[-1], (False, False, True))]
-    low, high, below = -np.inf, np.inf, sums.of(np.isneginf(values) - 1, 1)
-    for _ in range(zooms + 1):
+class _Cuts:
+    """Searches a number for the best range, with one end or two, with or without missing values.
+
+    It tries round cuts across all the values. `condition` then tries ever finer ones near the best.
+    """
+
+    def __init__(self, sums: _Sums, axis: xk.Axis, column: pd.Series) -> None:
+        self._sums, self._axis, self._dtype = sums, axis, column.dtype
+        self._values = as_numbers(column)
+        self._sorted = np.sort(self._values[np.isfinite(self._values)])
+        self._missing = sums.of(np.isnan(self._values) - 1, 1)
+        # For each cut that was tried: the sums of the rows up to it, and its penalty for digits.
+        self._up_to = {-np.inf: _Cells(*map(np.zeros_like, self._missing))}
+        self._penalties = {-np.inf: 0.0}
+        self.cost, self._best, self._is_lighter = np.inf, (-np.inf, -np.inf, True), True
+        if len(self._sorted):
+            cuts = self._cuts_within(-np.inf, np.inf)
+            ranges = [(-np.inf, cut) for cut in (-np.inf, *cuts)]  # the first is empty
+            self._try([*ranges, *itertools.combinations(cuts[:: 1 + (len(cuts) > 8)], 2)])
+
+    def condition(self) -> xk.Term:
+        """Return the best condition. It holds on the lighter side, so the unseen join the other."""
+        for end in (0, 1) * _ZOOMS:
+            if np.isfinite(cut := self._best[end]):
+                tried, other = [*sorted(self._up_to), np.inf], self._best[1 - end]
+                at = tried.index(cut)
+                near = {*self._cuts_within(tried[at - 1], tried[at + 1]), *tried[at - 1 : at + 2]}
+                self._try([(min(c, other), max(c, other)) for c in sorted(near - {np.inf, other})])
+        low, high, with_missing = self._best
+        cuts = [cut for cut in (low, high) if np.isfinite(cut)]
+        flags = [[False], [True, False], [False, True, False]][len(cuts)]
+        side = np.array([*flags, with_missing]) == self._is_lighter
+        return at_cuts(self._axis.feature, cuts, side, self._axis.has_missing)
+
+    def _cuts_within(self, low: float, high: float) -> list[float]:
+        """Return round cuts at about equal numbers of rows between two, and take their sums."""
+        start, stop = np.searchsorted(self._sorted, [low, high], "right")
+        inside = self._sorted[start:stop]
+        if len(inside) == 0 or inside[0] == inside[-1]:
+            return []
         marks = np.unique(inside[np.linspace(0, len(inside) - 1, _CUTS + 1).astype(np.intp)])
-        if len(marks) < 2:
-            break
-        found = (roundest(one, other, column.dtype) for one, other in itertools.pairwise(marks))
-        cuts, steps = np.array(list(found)).T
-        places = np.where((values > low) & (values <= cuts[-1]), np.searchsorted(cuts, values), -1)
-        cells = sums.of(places, len(cuts))
-        lower = _Cells(*(np.cumsum(a, axis=0) + b for a, b in zip(cells, below, strict=True)))
-        sides = [lower, _Cells(*map(np.add, lower, missing))][: 1 + is_missing.any()]
-        penalties = _PER_DIGIT * np.log10(np.maximum(reach / steps, 1))
-        costs = np.array([sums.costs(side, penalties) for side in sides])
-        with_missing, at = divmod(int(costs.argmin()), len(cuts))
-        is_lighter = 2 * sides[with_missing].grams[at, 0, 0] < sums.weights.sum()
-        flags = np.array([True, False, with_missing]) == is_lighter
-        options.append((costs.min(), cuts[at], tuple(flags)))
-        if at > 0:
-            low, below = cuts[at - 1], _Cells(lower.counts[at - 1 : at], lower.grams[at - 1 : at])
-        high = cuts[at + 1] if at + 1 < len(cuts) else high
-        # The first value above the range stays, so that the cut may be at the range's last value.
-        ends = np.searchsorted(inside, [low, high], "right")
-        if np.isinf(costs.min()) or np.isin(inside[ends[0] : ends[1]], marks).all():
-            break
-        inside = inside[ends[0] : ends[1] + 1]
-    cost, cut, side = min(options, key=lambda option: option[0])
-    condition = at_cut(column.name, cut, np.array(side[: 2 + has_missing]))
-    return Candidate(cost, condition) if np.isfinite(cost) else None
+        steps = dict(roundest(*pair, self._dtype) for pair in itertools.pairwise(marks))
+        cuts, reach = list(steps), self._sorted[-1] - self._sorted[0]
+        is_inside = (self._values <= cuts[-1]) & ((self._values > low) | np.isinf(low))
+        places = np.full(len(is_inside), -1)
+        places[is_inside] = np.searchsorted(cuts, self._values[is_inside])
+        cells, total = self._sums.of(places, len(cuts)), self._up_to[low]
+        for cut, count, gram in zip(cuts, *cells, strict=True):
+            self._up_to[cut] = total = _Cells(total.counts + count, total.grams + gram)
+            self._penalties[cut] = _PER_DIGIT * np.log10(max(reach / steps[cut], 1))
+        return cuts
+
+    def _try(self, ranges: list[tuple[float, float]]) -> None:
+        """Keep the best of these ranges, if it is the best so far."""
+        lows, highs = (
+            map(np.concatenate, zip(*(self._up_to[end] for end in ends), strict=True))
+            for ends in zip(*ranges, strict=True)
+        )
+        sides = _Cells(*map(np.subtract, highs, lows))
+        penalties = np.array(
+            [
+                self._penalties[low] + self._penalties[high] + _SECOND_CUT * np.isfinite(low)
+                for low, high in ranges
+            ]
+        )
+        for with_missing in (False, True)[: 1 + self._missing.counts.any()]:
+            if with_missing:
+                sides = _Cells(*map(np.add, sides, self._missing))
+            costs = self._sums.costs(sides, penalties)
+            if costs[at := int(costs.argmin())] < self.cost:
+                self.cost, self._best = costs[at], (*ranges[at], with_missing)
+                self._is_lighter = 2 * sides.grams[at, 0, 0] < self._sums.weights.sum()
 
 
-def _best_levels(sums: _Sums, axis: xk.Categories, column: pd.Series) -> Candidate | None:
-    """Try sets of levels: runs in some orders, and then the best with one level moved at a time."""
-    codes = axis.basis(column).first.astype(np.intp)
-    mass = np.bincount(codes, sums.weights, axis.size).astype(np.float64)
-    named = np.sort(largest(mass, min(np.count_nonzero(mass), _MAX_LEVELS)))
-    place = np.full(axis.size, -1)
-    place[named] = np.arange(len(named))
-    cells, single = sums.of(place[codes], len(named)), np.eye(len(named), dtype=np.bool_)
-    names_all = len(named) == np.count_nonzero(mass)
+class _Levels:
+    """Searches a category for the best set of levels.
 
-    def best_of(members: Bools) -> tuple[float, Bools]:
-        if names_all:  # either side can then be named, and the shorter is
-            members = members ^ (2 * members.sum(axis=1, keepdims=True) > len(named))
-        costs = sums.costs(cells.joined(members), _PER_LEVEL * members.sum(axis=1))
+    It tries runs of levels in some orders. `condition` then moves one level at a time.
+    """
+
+    def __init__(self, sums: _Sums, axis: xk.Categories, column: pd.Series) -> None:
+        self._sums, self._axis = sums, axis
+        codes = axis.basis(column).first.astype(np.intp)
+        mass = np.bincount(codes, sums.weights, axis.size).astype(np.float64)
+        self._named = np.sort(largest(mass, min(int(np.count_nonzero(mass)), _MAX_LEVELS)))
+        self._names_all = len(self._named) == np.count_nonzero(mass)
+        place = np.full(axis.size, -1)
+        place[self._named] = np.arange(len(self._named))
+        self._cells = sums.of(place[codes], len(self._named))
+        self._single = np.eye(len(self._named), dtype=np.bool_)
+        orders = [way for order in sums.orders(self._cells) for way in (order, order[::-1])]
+        runs = (np.logical_or.accumulate(self._single[order]) for order in orders)
+        self.cost, self._chosen = self._best_of(np.vstack([self._single, *runs]))
+
+    def condition(self) -> xk.Term:
+        """Return the best condition, which holds for the levels that it names."""
+        while (moved := self._best_of(self._chosen ^ self._single))[0] < self.cost:
+            self.cost, self._chosen = moved
+        flags = np.zeros(self._axis.size)
+        flags[self._named[self._chosen]] = 1
+        return xk.Term((self._axis,), flags)
+
+    def _best_of(self, members: Bools) -> tuple[float, Bools]:
+        if self._names_all:  # either side can then be named, and the shorter is
+            members = members ^ (2 * members.sum(axis=1, keepdims=True) > len(self._named))
+        members = np.unique(members, axis=0)
+        costs = self._sums.costs(self._cells.joined(members), _PER_LEVEL * members.sum(axis=1))
         return costs.min(), members[costs.argmin()]
-
-    runs = [np.logical_or.accumulate(single[at]) for order in sums.orders(cells) for at in (order, order[::-1])[: 2 - names_all]]
-    cost, chosen = best_of(np.vstack([single, *runs]))
-    while np.isfinite(cost) and (moved := best_of(chosen ^ single))[0] < cost:
-        cost, chosen = moved
-    flags = np.zeros(axis.size)
-    flags[named[chosen]] = 1
-    return Candidate(cost, xk.Term((axis,), flags)) if np.isfinite(cost) else None

@@ -10,7 +10,7 @@ from xaikit.extend import Floats, Ints, track
 from xaikit_explainers.mid.moments import Design, Moments, accumulate
 from xaikit_explainers.mid.solve import Penalties, System
 from xaikit_explainers.mid.tuning import Rows
-from xaikit_explainers.regions.conditions import Path, cut_of, holds
+from xaikit_explainers.regions.conditions import Path, cuts_of, holds
 from xaikit_explainers.regions.splits import FEWEST_ROWS, Splitter
 
 # From the strongest to the weakest. The strongest that is nearly as good as the best is used.
@@ -18,7 +18,7 @@ _PENALTIES = [
     Penalties(smoothing, shrinkage, 0.0)
     for smoothing, shrinkage in [(100, 30), (10, 3), (1, 1), (0.1, 0.1), (0.001, 0.01), (0, 1e-6)]
 ]
-_NEARLY = 1.01
+_NEARLY = 1.001
 _PROPOSALS = 2
 # A split must remove these shares of the variance that main effects leave, and of all the variance,
 _LEAST_OF_RESIDUAL, _LEAST_OF_VARIANCE = 0.005, 0.001
@@ -112,13 +112,20 @@ class Grower:
         return root
 
     def _node(
-        self, path: Path, fitting: Ints, validation: Ints, design: Design, start: xk.AdditiveSurrogate
+        self,
+        path: Path,
+        fitting: Ints,
+        validation: Ints,
+        design: Design,
+        start: xk.AdditiveSurrogate,
     ) -> Node:
         """Fit a region's main effects, with the penalties that suit its validation rows."""
         correction = _Correction(design, accumulate(design, *self.fitting.take(fitting)), start)
         if len(validation) == 0:
             penalties = _PENALTIES[-2]
-            return Node(path, fitting, validation, correction.solve(penalties), penalties, np.zeros(0))
+            return Node(
+                path, fitting, validation, correction.solve(penalties), penalties, np.zeros(0)
+            )
         rows, fits = self.validation.take(validation), list(map(correction.solve, _PENALTIES))
         sums = accumulate(design, *rows)
         errors = np.array([sums.squared_error(f.intercept, _coefficients(f, design)) for f in fits])
@@ -166,5 +173,5 @@ class Grower:
         (own,) = node.fit[axis.feature,].axes
         if not isinstance(axis, xk.Steps) or not isinstance(own, xk.Linear):
             return []
-        ends = own.knots[0], cut_of(axis), own.knots[-1]
+        ends = own.knots[0], *cuts_of(axis), own.knots[-1]
         return [(axis,), (replace(own, knots=np.unique(ends)),)]

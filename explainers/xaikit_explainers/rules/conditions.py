@@ -60,7 +60,9 @@ class Cells:
         if len(inside) in (0, count):
             return f"{name} is {'not missing' if len(inside) else 'missing'}"
         if self.feature.levels is None:
-            text = self._range(inside[0], inside[-1], count)
+            runs = np.split(inside, np.flatnonzero(np.diff(inside) > 1) + 1)
+            text = " or ".join(self._range(run[0], run[-1], count) for run in runs)
+            text = f"({text})" if len(runs) > 1 and not takes_missing else text
         elif self._allows_most_levels(allowed):
             outside = list(self.values[:count][~allowed[:count]])
             outside += [None] * (has_missing and not takes_missing)
