@@ -18,6 +18,7 @@ nav:
       - Frequency times severity: products.md
       - Every class, and cross-validation: outputs.md
       - White boxes: white-boxes.md
+      - Regions: regions.md
       - Large data and slow models: scale.md
       - Writing an explainer or an adapter: plugins.md
       - Writing a check or a metric: checks.md

@@ -22,7 +22,7 @@ def policies(count, seed=0):
     return data.assign(km=km, kind=kinds, w=rng.uniform(0.1, 1, count) + (data["age"] < 40))
 
 
-DATA = policies(1600)
+DATA = policies(2000)
 
 
 def switched(is_on):

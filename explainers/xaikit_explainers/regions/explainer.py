@@ -54,7 +54,7 @@ class Regions:
     min_coverage : float
         The smallest share of the total weight that a region may have.
     samples : int
-        About how many model predictions to spend on measuring the disagreement; 0 leaves it out.
+        About the most model predictions to spend on measuring the disagreement; 0 leaves it out.
     name : str
         The name of this explainer in results and comparisons.
 

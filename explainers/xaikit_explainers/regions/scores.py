@@ -84,7 +84,7 @@ def effects(problem: xk.Problem, surrogate: xk.RegionalSurrogate, rows: xk.Sampl
     for name, feature in problem.schema.items():
         if feature.is_coarse:
             continue
-        values = problem.grid(name, _GRID_POINTS)["value"].rename(name)
+        values = problem.grid(name, _GRID_POINTS)["value"]
         cells, size = Cells(feature, values).of(rows.X[name]), len(values)
         for number, region in enumerate(surrogate.regions):
             own, term = numbers == number, region.surrogate[name,]

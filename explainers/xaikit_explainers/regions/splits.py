@@ -149,7 +149,7 @@ class _Cuts:
         self._sorted = np.sort(self._values[np.isfinite(self._values)])
         self._missing = sums.of(np.isnan(self._values) - 1, 1)
         # For each cut that was tried: the sums of the rows up to it, and its penalty for digits.
-        self._up_to = {-np.inf: _Cells(*map(np.zeros_like, self._missing))}
+        self._up_to = {-np.inf: _Cells(0 * self._missing.counts, 0 * self._missing.grams)}
         self._penalties = {-np.inf: 0.0}
         self.cost, self._best, self._is_lighter = np.inf, (-np.inf, -np.inf, True), True
         if len(self._sorted):

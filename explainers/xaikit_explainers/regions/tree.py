@@ -100,7 +100,7 @@ class Grower:
         """Return the root of a tree with up to `most` leaves."""
         every = np.arange(len(self.fitting.y)), np.arange(len(self.validation.y))
         root = self._node((), *every, self.design, NO_FIT)
-        variance = self.validation.weights @ self.validation.y**2
+        variance = float(self.validation.weights @ self.validation.y**2)
         least = max(_LEAST_OF_RESIDUAL * root.squares.sum(), _LEAST_OF_VARIANCE * variance)
         splits: dict[Node, tuple[float, list[Node]]] = {}
         for _ in track(range(most - 1)):
