@@ -94,7 +94,7 @@ def report():
     for title in ("regions", "region_gains"):
         print(result.tables[title].to_string(index=False, float_format="{:.3g}".format))
     print(f"  {_REGIONS} regions remove {1 - _left(result) / mains:.1%} of that (goal: 50%)")
-    for most in (2, 4, 9, 10, 15):
+    for most in (2, 4, 10, 11, 15):
         result = xk.explain(problem, Regions(most, samples=0), 1)
         print(f"  {result.settings['regions']} regions remove {1 - _left(result) / mains:.1%}")
     fits = _Fits(problem)

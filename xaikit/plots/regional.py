@@ -15,6 +15,7 @@ from xaikit.surrogate.regional import RegionalSurrogate
 
 _WIDTH = 9.0
 _LONGEST_RULE = 160
+_MARKERS_PER_LINE = 8
 _MEASURES = {
     "error": "Held-out root mean square error of main effects",
     "disagreement": "Disagreement between partial dependence and occlusion",
@@ -122,35 +123,30 @@ def regional_effects(
         raise InputError(
             f"{feature!r} has too many values to draw by region; name another feature."
         )
-    # As text, so that values are equal even if they are missing or are tuples.
-    codes, _ = pd.factorize(own["value"].map(str))
-    points = own.groupby(codes).agg({"weight": "sum"})
-    values = own["value"].iloc[np.unique(codes, return_index=True)[1]]
-    points["value"] = pd.Series(list(values), dtype=object)
-    if feature in context.labelled:
-        place = {str(value): at for at, value in enumerate(grid["value"])}
-        points = points.iloc[np.argsort([place.get(str(value), len(place)) for value in values])]
-    else:
-        points = points.astype({"value": grid["value"].dtype}).sort_values("value")
     ax = style.axes_for(ax, size_of_effects(explanation), grid="y")
-    layout = style.lay_out(ax, feature, points, context)
-    rules, lines = _table(explanation, "regions")["rule"], {}
+    layout = style.lay_out(ax, feature, grid, context)
+    # As text, so that values are equal even if they are missing or are tuples.
+    points = [str(value) for value in grid["value"].astype(object).iloc[layout.points]]
+    rules, lines, joined = _table(explanation, "regions")["rule"], {}, layout.joined
     for number, rule in enumerate(rules):
-        rows = (own["region"] == number).to_numpy()
-        curve = own["effect"][rows].set_axis(codes[rows]).reindex(points.index[layout.points])
-        y, joined, look = curve.to_numpy(), layout.joined, style.numbered_style(number)
+        rows = own[own["region"] == number]
+        curve = dict(zip(map(str, rows["value"]), rows["effect"], strict=True))
+        y, look = np.array([curve.get(at, np.nan) for at in points]), style.numbered_style(number)
         drawn = joined & ~np.isnan(y)
         shift = 0.0 if joined.any() else 0.6 * ((number + 0.5) / len(rules) - 0.5)
-        (line,) = ax.plot(layout.x[drawn], y[drawn], markersize=3.5, linewidth=1.3, **look)
-        (dots,) = ax.plot(layout.x[~joined] + shift, y[~joined], markersize=5, ls="", **look)
-        if rows.any():
+        every = max(drawn.sum() // _MARKERS_PER_LINE, 1)
+        (line,) = ax.plot(layout.x[drawn], y[drawn], ms=4, lw=1.3, markevery=int(every), **look)
+        (dots,) = ax.plot(layout.x[~joined] + shift, y[~joined], ms=5, ls="", **look)
+        if curve:
             lines[_rule_text(number, rule, 130)] = line if joined.any() else dots
+    # So that an effect that is only rounding error looks flat.
+    ax.update_datalim([(layout.x[0], side * table["effect"].abs().max() / 100) for side in (-1, 1)])
     ax.axhline(0, color=style.GREY, linewidth=0.8, zorder=1)
     ax.set_ylabel(f"Effect in the region, {style.plain(context.scale_label)} scale")
     label, patch = style.make_room_for_weights(ax, context)
     ax.legend(
         [*lines.values(), patch],
-        [*lines, f" {style.plain(label)}"],
+        [*lines, style.plain(label).lstrip("_")],
         loc="lower left",
         bbox_to_anchor=(0, 1.02),
         borderaxespad=0.0,

@@ -11,8 +11,6 @@ from xaikit_explainers.regions.conditions import holds
 from xaikit_explainers.regions.disagreement import Measured
 from xaikit_explainers.rules.conditions import Cells
 
-_GRID_POINTS = 40
-
 
 def score(
     problem: xk.Problem,
@@ -84,7 +82,7 @@ def effects(problem: xk.Problem, surrogate: xk.RegionalSurrogate, rows: xk.Sampl
     for name, feature in problem.schema.items():
         if feature.is_coarse:
             continue
-        values = problem.grid(name, _GRID_POINTS)["value"]
+        values = problem.grid(name)["value"]
         cells, size = Cells(feature, values).of(rows.X[name]), len(values)
         for number, region in enumerate(surrogate.regions):
             own, term = numbers == number, region.surrogate[name,]

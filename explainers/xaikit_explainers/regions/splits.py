@@ -189,8 +189,14 @@ class _Cuts:
             self._penalties[cut] = _PER_DIGIT * np.log10(max(reach / steps[cut], 1))
         return cuts
 
+    def _is_inner(self, low: float, high: float) -> bool:
+        """Tell whether there are enough rows beyond each end of a range to justify that cut."""
+        below, up_to_high = np.searchsorted(self._sorted, [low, high], "right")
+        return bool(min(below, len(self._sorted) - up_to_high) >= FEWEST_ROWS)
+
     def _try(self, ranges: list[tuple[float, float]]) -> None:
         """Keep the best of these ranges, if it is the best so far."""
+        ranges = [(low, high) for low, high in ranges if np.isinf(low) or self._is_inner(low, high)]
         lows, highs = (
             map(np.concatenate, zip(*(self._up_to[end] for end in ends), strict=True))
             for ends in zip(*ranges, strict=True)
