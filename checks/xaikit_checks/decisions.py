@@ -67,9 +67,11 @@ class DecisionQuality(Check):
         """Sum up the decisions, and judge each measure whose threshold it could miss."""
         texts = [_summary(tables), _swap_summary(tables, study), _reason_summary(tables)]
         findings = [xk.Finding(self.name, NOTE, text) for text in texts if text]
+        measures = tables["measures"]
         for name, (*_, is_most) in _LIMITS.items():
-            if thresholds[name] != float(is_most):
-                findings.append(self._verdict(name, thresholds[name], tables["measures"], study))
+            is_moot = thresholds[name] == self.thresholds[name] and "auc" not in measures.index
+            if thresholds[name] != float(is_most) and not is_moot:
+                findings.append(self._verdict(name, thresholds[name], measures, study))
         return findings
 
     def _verdict(

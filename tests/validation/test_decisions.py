@@ -195,6 +195,14 @@ def test_the_decision_includes_the_offset():
     assert "need a target of only 0s and 1s" in found.notes[0]
 
 
+def test_without_outcomes_only_the_thresholds_that_were_set_are_missed(plain):
+    check = DecisionQuality()
+    tables = check.compute(xk.Problem(chance, TRAIN[["debt", "years"]], cutoff=0.3))
+    for given, statuses in (({"approval_rate": 0.2}, ["passed"]), ({"auc": 0.7}, ["not assessed"])):
+        findings = check.judge(tables, check.thresholds | given, plain)
+        assert [f.status for f in findings if f.status != "note"] == statuses
+
+
 def test_folds_decide_out_of_fold():
     data = TEST[:300].assign(fold=np.arange(300) % 2)
     found = review(xk.Folds([chance, rival], data, fold="fold", **ROLES, cutoff=0.3)).decisions
