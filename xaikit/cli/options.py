@@ -71,6 +71,21 @@ Link = Annotated[
 Output = Annotated[
     Text, option("The class or output to explain. Default: the second of two, or all.", "LABEL")
 ]
+Cutoff = Annotated[
+    float | None, option("Decline rows whose prediction is this or more, such as 0.2.", "NUMBER")
+]
+HighIsGood = Annotated[
+    bool | None,
+    typer.Option(
+        "--high-is-good/--high-is-bad",
+        help="If high is good, rows below the cutoff are declined. Default: high is bad.",
+        show_default=False,
+    ),
+]
+Top = Annotated[int | None, option("The most reasons for each declined row. Default: 4.", "N")]
+Reference = Annotated[
+    Text, option("Whom reasons compare a declined row with. Default: all.", "all|borderline|FILE")
+]
 Fold = Annotated[
     Text, option("Each row's fold. Give a MODEL for each fold, in their sorted order.", "COLUMN")
 ]
