@@ -79,6 +79,7 @@ from .results.parts import (
     Effects as Effects,
     Importances as Importances,
 )
+from .results.shift import Shift as Shift
 from .results.trials import Trials as Trials
 from .surrogate.additive import (
     AdditiveSurrogate as AdditiveSurrogate,
@@ -95,3 +96,4 @@ from .surrogate.axes import (
     Steps as Steps,
 )
 from .surrogate.regional import Region as Region, RegionalSurrogate as RegionalSurrogate
+from .validation.shift import shift as shift

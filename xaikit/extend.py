@@ -69,4 +69,5 @@ from xaikit.threads import (
     in_parallel as in_parallel,
     thread_count as thread_count,
 )
+from xaikit.validation.drift import measure_drift as measure_drift
 from xaikit.validation.performance import experience_of as experience_of
