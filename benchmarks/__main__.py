@@ -11,14 +11,16 @@ from importlib import metadata
 
 import numpy as np
 
-from benchmarks import accuracy, dependence, outputs, peers, scale, speed, sweep
+from benchmarks import accuracy, dependence, importance, outputs, peers, scale, speed, sweep
 from benchmarks.measure import in_own_process, measure
 
-JOBS = speed.JOBS | peers.JOBS | outputs.JOBS
+JOBS = speed.JOBS | peers.JOBS | outputs.JOBS | importance.JOBS
 OTHERS = {
     "black-box": accuracy.report,
     "conditional": dependence.report,
+    "level": importance.report_level,
     "pairs": accuracy.report_pairs,
+    "sage": importance.report_sage,
     "start-up": scale.start_up,
     "streaming": scale.streaming,
 }

@@ -38,6 +38,7 @@ from xaikit.engine.shapley.estimate import (
     mean_adding_up as mean_adding_up,
     small_sample_factor as small_sample_factor,
 )
+from xaikit.engine.shapley.games import shapley_of_tables as shapley_of_tables
 from xaikit.errors import counted as counted, require_count as require_count
 from xaikit.explaining.derived import strengths_of as strengths_of
 from xaikit.explaining.protocol import Tags as Tags

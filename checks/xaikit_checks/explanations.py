@@ -71,10 +71,14 @@ class Importance(BuiltInCheck):
     def findings(self, study: xk.Comparison, threshold: float) -> list[xk.Finding]:
         """Return notes on the most important features and on the strongest interaction."""
         text = _leading_features(study.feature_shares)
-        grouped = study.importances.columns.difference(study.feature_shares.columns).tolist()
+        left_out = study.importances.columns.difference(study.feature_shares.columns)
+        grouped = left_out.difference(study.conditional_methods).tolist()
         if text and grouped:
             text += f" That leaves out {joined(grouped)}, where features are ranked in groups."
-        return notes((self.name, text), ("interaction", _strongest_pair(study)))
+        if text and (others := left_out.difference(grouped).tolist()):
+            text += f" Conditional importance ({joined(others)}) answers another question."
+        tests = [(self.name, _significant(*item)) for item in study.having("importances").items()]
+        return notes((self.name, text), *tests, ("interaction", _strongest_pair(study)))
 
 
 class Agreement(BuiltInCheck):
@@ -127,6 +131,18 @@ def _leading_features(importances: pd.DataFrame) -> str:
     everyone = "both" if votes == 2 else f"all {votes}"
     who = everyone if votes == ranked.shape[1] else f"{votes} of the {ranked.shape[1]}"
     return f"Importance is led by {leading}, on average; {who} methods put {means.index[0]} first."
+
+
+def _significant(method: str, importances: xk.Importances) -> str:
+    if (p_values := importances.adjusted_p_values) is None:
+        return ""
+    clear = importances.values[p_values < 0.05].sort_values(ascending=False).index.tolist()
+    named = clear if len(clear) <= 6 else [*clear[:5], f"{len(clear) - 5} more"]
+    who = joined(named) if clear else "no feature"
+    return (
+        f"By {method}, {who} clearly {'add' if len(clear) > 1 else 'adds'} to what the other "
+        "features tell about the target (Holm-adjusted p below 0.05)."
+    )
 
 
 def _exactly_alike(agreement: pd.DataFrame) -> str:

@@ -1,13 +1,16 @@
 from .ale import ALE as ALE
 from .break_down import BreakDown as BreakDown
+from .conditional_permutation import ConditionalPermutation as ConditionalPermutation
 from .conditional_shapley import ConditionalShapley as ConditionalShapley
 from .kernel_shap import KernelSHAP as KernelSHAP
 from .lime import LIME as LIME
+from .loco import LOCO as LOCO
 from .mid.estimator import MIDRegressor as MIDRegressor
 from .mid.explainer import MID as MID
 from .pdp import PDP as PDP
 from .permutation import Permutation as Permutation
 from .rules.explainer import Rules as Rules
+from .sage import SAGE as SAGE
 from .shap_library import ShapLibrary as ShapLibrary
 from .shapley import Shapley as Shapley
 from .tree_contributions import TreeContributions as TreeContributions

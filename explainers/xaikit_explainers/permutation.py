@@ -1,23 +1,34 @@
 """Permutation importance."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import repeat
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
 import xaikit as xk
-from xaikit.extend import LOG_LOSS_EPSILON, Floats, Name, as_loss, blocks, track
+from xaikit.extend import Floats, Ints, Name, blocks, track
 from xaikit_explainers.common import require_optional_counts
+from xaikit_explainers.losses import (
+    LABEL_FREE,
+    MAX_MODEL_ROWS,
+    chosen_loss,
+    finite_loss,
+    loss_notes,
+    require_loss,
+)
 
 if TYPE_CHECKING:
     from xaikit_explainers.scorers import Score
 
-_MAX_MODEL_ROWS = 20_000_000
 _ENOUGH_DRAWS = 500_000  # rows times repeats
-_LABEL_FREE = "prediction"
+_ROUNDING = 1e-12
+
+# Yields the donors of each group of features, of shape (repeats, rows).
+Donors = Callable[[xk.Problem, xk.Sample, list[list[Name]]], Iterator[Ints]]
 
 
 @dataclass(frozen=True)
@@ -79,11 +90,11 @@ class Permutation:
     scoring: Any = None
     estimator: ClassVar[str] = "permutation"
     first_choice: ClassVar[bool] = True
+    _is_tested: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         require_optional_counts(repeats=self.repeats, max_rows=self.max_rows)
-        if self.loss not in (None, _LABEL_FREE):
-            as_loss(self.loss)
+        require_loss(self.loss)
         if self.scoring is not None and self.loss is not None:
             raise xk.InputError("Permutation takes a loss or scoring, but not both; leave one out.")
         self._scorers()
@@ -94,20 +105,20 @@ class Permutation:
         """Compute the importance of every feature or group. `rows` is not used."""
         groups, scores = self._groups(problem), self._scores(problem)
         losses: list[xk.Loss | None] = [score.loss for score in scores.values()]
-        losses = losses or [self._loss(problem)]
+        losses = losses or [chosen_loss(problem, self.loss)]
         loss = losses[0]
         population = problem.scoring.without_zero_weights()
         size = len(population) if population.whole is None else population.whole.rows
-        count = self.repeats or min(-(-_ENOUGH_DRAWS // size), 5)
+        count = self.repeats or min(max(-(-_ENOUGH_DRAWS // size), 1 + self._is_tested), 5)
         per_row = count * len(groups)
-        usual = _MAX_MODEL_ROWS // per_row if problem.engine.route == "blackbox" else size
+        usual = MAX_MODEL_ROWS // per_row if problem.engine.route == "blackbox" else size
         most = self.max_rows or problem.afford(usual, per_row)
         rng = problem.rng("permutation")
-        keys, sample = rng.integers(2**63, size=count).tolist(), population.subsample(most, rng)
+        donors, sample = self._donors(problem, count, rng), population.subsample(most, rng)
         for each in filter(None, losses):
             each.check_target(np.asarray(sample.target))
         is_whole = most >= size and all(each.is_by_row for each in filter(None, losses))
-        scorer = _Scorer(list(groups.values()), losses, keys)
+        scorer = _Scorer(list(groups.values()), losses, donors, self._is_tested)
         found = problem.total(scorer, sample) if is_whole else scorer(problem, sample)
 
         labels = pd.Index(list(groups), tupleize_cols=False)
@@ -142,10 +153,12 @@ class Permutation:
             importances = xk.Importances(
                 means, "loss increase", stderr=stderr, baseline=baseline, unit=loss.label
             )
-        scored, notes = found["rows"], _notes(problem, loss, found["clipped"])
+        tests = [found["test", at] for at in range(len(groups)) if ("test", at) in found]
+        importances, notes = self._completed(problem, importances, tests)
+        scored, notes = found["rows"], [*loss_notes(problem, loss, found["clipped"]), *notes]
         if not is_whole and scored < size:
             notes.append(f"Scores {scored:,} of the {size:,} rows.")
-        loss_name = _LABEL_FREE if loss is None else loss.name
+        loss_name = LABEL_FREE if loss is None else loss.name
         settings = {"loss": loss_name, "rows": scored, "repeats": count}
         return xk.Explanation(
             importances=importances, tables=tables, settings=settings, notes=notes
@@ -177,10 +190,21 @@ class Permutation:
                 raise xk.InputError(f"{name!r} names both a group and a feature; rename the group.")
         return groups | {name: [name] for name in singles}
 
-    def _loss(self, problem: xk.Problem) -> xk.Loss | None:
-        if self.loss is None:
-            return None if problem.why_unscored or problem.held_out else problem.loss
-        return None if self.loss == _LABEL_FREE else problem.loss_for(self.loss)
+    def _donors(self, problem: xk.Problem, repeats: int, rng: np.random.Generator) -> Donors:
+        return partial(_any_rows, rng.integers(2**63, size=repeats).tolist())
+
+    def _completed(
+        self, problem: xk.Problem, importances: xk.Importances, tests: list[xk.Tally]
+    ) -> tuple[xk.Importances, list[str]]:
+        """Return the importances with any p-values, and notes on those."""
+        return importances, []
+
+
+def _any_rows(
+    keys: list[int], problem: xk.Problem, rows: xk.Sample, groups: list[list[Name]]
+) -> Iterator[Ints]:
+    """Draw donors by weight, with a random seed for each repeat. All groups get the same ones."""
+    return repeat(np.array([problem.background.draw_for(rows.numbers, key) for key in keys]))
 
 
 @dataclass(frozen=True)
@@ -188,15 +212,17 @@ class _Scorer:
     """Sums the change in each loss for each group of features, keyed by the positions of both.
 
     If the only loss is None, it sums half the squared change in the link-scale prediction instead.
+    If `is_tested`, it also sums the first loss's change for the mean prediction of two donors.
     """
 
     groups: list[list[Name]]
     losses: Sequence[xk.Loss | None]
-    keys: list[int]  # a random seed for each repeat
+    donors: Donors
+    is_tested: bool
 
     def __call__(self, problem: xk.Problem, rows: xk.Sample) -> dict[Any, Any]:
         engine, has_loss = problem.engine, self.losses[0] is not None
-        donors = np.array([problem.background.draw_for(rows.numbers, key) for key in self.keys])
+        drawn = self.donors(problem, rows, self.groups)
         own = engine.response(rows) if has_loss else engine.predict(rows)
         clipped = 0
 
@@ -204,14 +230,8 @@ class _Scorer:
             nonlocal clipped
             if loss is None or rows.target is None:
                 return xk.Estimate((predictions - own) ** 2 / 2, rows.weights)
-            estimate = loss(rows.target, predictions, rows.weights)
-            if not np.isfinite(estimate.mean):
-                raise xk.InputError(
-                    f"The {loss.label} is not finite for the model's predictions, which run from "
-                    f"{predictions.min():.6g} to {predictions.max():.6g}; set another loss."
-                )
             clipped += loss.clipped_rows(predictions)
-            return estimate
+            return finite_loss(loss, rows, predictions)
 
         may_rank = any(not loss.is_by_row for loss in filter(None, self.losses))
         permuted = partial(engine.permuted, response=has_loss, keep_ties=may_rank)
@@ -220,25 +240,20 @@ class _Scorer:
         found |= {(n, "baseline"): xk.Tally.of(baseline) for n, baseline in enumerate(baselines)}
         for position, features in enumerate(track(self.groups)):
             sums = [np.zeros(len(baseline.values)) for baseline in baselines]
+            donors, predicted = next(drawn), np.zeros(len(rows))
             for part in blocks(len(donors), 5):
                 for predictions in permuted(rows, features, donors[part]):
+                    predicted += predictions - own
                     for total, loss in zip(sums, self.losses, strict=True):
                         total += score(loss, predictions).values
             for n, (total, baseline) in enumerate(zip(sums, baselines, strict=True)):
                 mean = xk.Estimate(total / len(donors), baseline.weights)
                 found[n, position] = xk.Tally.of(mean - baseline)
+            if self.is_tested and (first := self.losses[0]) is not None:
+                # Averaging k predictions removes 1 − 1/k of their noise from the loss.
+                repeats, single = len(donors), sums[0] / len(donors)
+                noise = single - finite_loss(first, rows, own + predicted / repeats).values
+                change = single - noise * repeats / (2 * (repeats - 1)) - baselines[0].values
+                change[np.abs(change) <= _ROUNDING * np.abs(single)] = 0
+                found["test", position] = xk.Tally.of(xk.Estimate(change, baselines[0].weights))
         return found | {"clipped": clipped}
-
-
-def _notes(problem: xk.Problem, loss: xk.Loss | None, clipped: int) -> list[str]:
-    notes = []
-    if loss is None and problem.held_out and not problem.why_unscored:
-        notes.append("Label-free: with no test rows, the loss might be the one on training data.")
-    if loss is not None and (problem.test is None or problem.held_out):
-        notes.append("The loss is scored on data, which the model may have been trained on.")
-    if clipped:
-        notes.append(
-            f"Log loss clips {clipped:,} predictions, permuted ones included, to within "
-            f"{LOG_LOSS_EPSILON:g} of 0 or 1."
-        )
-    return notes

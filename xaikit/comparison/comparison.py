@@ -171,10 +171,17 @@ class Comparison(Result):
         """Each feature's share of each method's total importance, with a column per method."""
         return tables.importance_shares(self.having("importances"))
 
+    @property
+    def conditional_methods(self) -> list[str]:
+        """The methods whose importances allow for dependence, and so answer another question."""
+        return [n for n in self.having("importances") if self[n].value_function == "conditional"]
+
     @cached_property
     def feature_shares(self) -> pd.DataFrame:
-        """`importances` without the methods that group features, unless every method does."""
+        """`importances` without methods that are conditional or group features, if any remain."""
         table = self.importances
+        if len(self.conditional_methods) < table.shape[1]:
+            table = table.drop(columns=self.conditional_methods).dropna(how="all")
         is_group = ~table.index.isin(self.context.rows.columns)
         ungrouped = table.loc[~is_group, table[is_group].isna().all()]
         shares = table if ungrouped.empty else ungrouped

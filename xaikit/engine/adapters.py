@@ -305,6 +305,8 @@ class Adapter(Protocol):
     - ``labels(model, columns)``, which maps each column that the model treats as categorical to the
       labels that it knows, or to None if it does not record them. xaikit uses this to read those
       columns from text files.
+    - ``refit(model, X, y, weights, offset)``, which returns a new model with the same settings,
+      fitted to these rows, or None if scikit-learn's ``clone`` and ``fit`` do that. LOCO uses it.
     - ``example(X, y)``, which fits a small model and returns an `Example`, for ``xaikit check``.
       `X` has the numeric columns ``age`` and ``annual km``, the second with missing values, and the
       categorical column ``region``. `y` holds counts.

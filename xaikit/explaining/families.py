@@ -7,7 +7,7 @@ from typing import Any
 from xaikit.aliases import Name
 from xaikit.data.sample import Sample
 from xaikit.engine.sharing import sharing_predictions
-from xaikit.errors import InputError
+from xaikit.errors import InputError, NotApplicable
 from xaikit.explaining.pooling import FoldRows
 from xaikit.explaining.protocol import Explainer, Imported
 from xaikit.problem.family import Family
@@ -66,7 +66,10 @@ def overall_importances(
 
     if outputs.joint is None or not all(of_own_loss(results.get(n), p) for n, p in outputs.items()):
         return None
-    return of_own_loss(run(outputs.joint), outputs.joint)
+    try:
+        return of_own_loss(run(outputs.joint), outputs.joint)
+    except NotApplicable:  # the method can score only one class at a time
+        return None
 
 
 def require_computed(explainer: Explainer, family: Family) -> None:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from xaikit.aliases import Floats, Name
 from xaikit.data.sample import Sample
+from xaikit.measures.p_values import stouffer
 from xaikit.problem.folds import Folds, rows_for
 from xaikit.results.explanation import Context, Cost, Explanation
 from xaikit.results.parts import Attributions, Effects, Importances, with_link
@@ -203,7 +204,12 @@ def _importances(parts: Mapping[Name, Importances], weights: Mapping[Name, float
     if first.baseline is not None:
         baseline = float(shares @ np.array([part.baseline for part in used]))
     values = (by_fold * shares).sum(axis=1)
-    return replace(first, values=values, stderr=stderr, baseline=baseline, by_fold=by_fold)
+    p_values = None
+    if len(tests := [part.p_values for part in used if part.p_values is not None]) == len(used):
+        table = pd.concat(tests, axis=1, sort=False)
+        p_values = pd.Series(stouffer(table.to_numpy(), shares), table.index)
+    pooled = replace(first, values=values, stderr=stderr, baseline=baseline, by_fold=by_fold)
+    return replace(pooled, p_values=p_values)
 
 
 def _stacked(tables: Mapping[Name, pd.DataFrame]) -> pd.DataFrame:

@@ -66,7 +66,7 @@ def _bars(explanation: Explanation, top: int, ax: Axes | None) -> Axes:
     style.label_rows(ax, [style.plain(name) for name in table["feature"]])
     label = part.label
     if part.baseline is not None:
-        label = f"{part.unit or 'loss'}, from {start:.4g} unpermuted"
+        label = f"{part.unit or 'loss'}, from {start:.4g} with every feature"
     label += top_note(len(table), len(part.values))
     ax.set_xlabel(style.plain(label[:1].upper() + label[1:], 120))
     ax.set_title(style.plain(explanation.name), loc="left")

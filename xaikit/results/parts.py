@@ -14,6 +14,7 @@ from xaikit.data.frames import stacked
 from xaikit.engine.links import SOFTMAX, mean_slope
 from xaikit.errors import InputError
 from xaikit.measures.agreement import shares
+from xaikit.measures.p_values import holm
 from xaikit.results.base import Result
 
 SCALES = ("link", "factors", "response")  # on which attributions can be shown
@@ -251,6 +252,9 @@ class Importances(Result):
         ``"score decrease"`` and ``"variance"``.
     by_fold : pandas.DataFrame, optional
         For `Folds`, the importances in each fold, of which `values` is the weighted mean.
+    p_values : pandas.Series, optional
+        For each feature, the one-sided p-value of the hypothesis that it does not improve the loss.
+        They are not corrected for the number of features: see `adjusted_p_values`.
     """
 
     values: pd.Series
@@ -261,6 +265,7 @@ class Importances(Result):
     unit: str = ""
     quadratic: bool = None  # type: ignore[assignment]
     by_fold: pd.DataFrame | None = None
+    p_values: pd.Series | None = None
 
     def __post_init__(self) -> None:
         if self.quadratic is None:
@@ -278,6 +283,21 @@ class Importances(Result):
         return None if self.by_fold is None else self.by_fold.std(axis=1)
 
     @property
+    def interval(self) -> pd.DataFrame | None:
+        """The ``low`` and ``high`` ends of each value's 95% interval; None without `stderr`."""
+        if self.stderr is None:
+            return None
+        reach = 1.96 * self.stderr
+        return pd.DataFrame({"low": self.values - reach, "high": self.values + reach})
+
+    @property
+    def adjusted_p_values(self) -> pd.Series | None:
+        """The `p_values` after Holm's correction for testing every feature."""
+        if self.p_values is None:
+            return None
+        return pd.Series(holm(self.p_values.to_numpy(np.float64)), self.p_values.index)
+
+    @property
     def shares(self) -> pd.Series:
         """The values, or their square roots if they are `quadratic`, as shares of their total."""
         sizes = self.values.to_numpy(np.float64)
@@ -287,9 +307,13 @@ class Importances(Result):
         """Return a tidy table of ``feature``, ``value`` and ``stderr``, largest first.
 
         With folds, it also has their ``spread``, and the ``lowest`` and ``highest`` fold's value.
+        With p-values, it has the `interval`, ``p`` and the adjusted ``p_holm``.
         """
         stderr = np.nan if self.stderr is None else self.stderr
         table = pd.DataFrame({"value": self.values, "stderr": stderr}).rename_axis("feature")
+        if self.p_values is not None:
+            ends = {} if (interval := self.interval) is None else dict(interval)
+            table = table.assign(**ends, p=self.p_values, p_holm=self.adjusted_p_values)
         if (folds := self.by_fold) is not None:
             ends = {"lowest": folds.min(axis=1), "highest": folds.max(axis=1)}
             table = table.assign(spread=self.spread, **ends)

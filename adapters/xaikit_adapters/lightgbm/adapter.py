@@ -17,6 +17,11 @@ from xaikit_adapters.common import CUSTOM, CUSTOM_CLASSIFIER, RANKING, ROBUST, L
 from xaikit_adapters.lightgbm.text import ModelText
 
 _ROWS_READ = 1000
+# Parameters that describe one run of training, under any of their names.
+_OF_ONE_RUN = re.compile(
+    "early_stop|n_iter|num_(iteration|tree|round|boost)|nrounds|n_estimators|max_iter|verbos|"
+    "cat(egorical)?_(feature|column)"
+)
 # Scores for signs that a column was categorical in training. They are added to the overlap between
 # the column's values and a stored list of labels.
 _IS_TEXT, _IS_CATEGORY, _IS_BINNED = 10.0, 0.5, 0.25
@@ -279,6 +284,28 @@ class LightGBMAdapter:
             expands_labels=False,
             trees=trees,
         )
+
+    def refit(
+        self, model: Any, X: pd.DataFrame, y: Any, weights: Floats, offset: Floats | None
+    ) -> Any:
+        """Train a new Booster with a Booster's parameters and number of rounds; else None."""
+        if model is not common.booster_of(model):
+            return None
+        import lightgbm
+
+        text = ModelText.of(model.model_to_string())
+        if text.score_count > 1 or read_objective(text).name == "custom":
+            raise xk.NotApplicable(
+                "a Booster with several classes or a custom objective cannot be trained again; "
+                "pass refit="
+            )
+        settings = {key: v for key, v in model.params.items() if not _OF_ONE_RUN.search(key)}
+        rows = as_trained(labels_by_column(model, text, X), X.copy())
+        categorical = list(text.categorical_columns)
+        data = lightgbm.Dataset(
+            rows, y, weight=weights, init_score=offset, categorical_feature=categorical
+        )
+        return lightgbm.train(settings | {"verbosity": -1}, data, text.rounds)
 
     def load(self, path: Path) -> Any:
         """Return the booster saved in a text file; None if the file is something else."""

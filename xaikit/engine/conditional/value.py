@@ -13,10 +13,11 @@ from xaikit.data.combinations import row_hashes
 from xaikit.data.features import Schema
 from xaikit.data.frames import select
 from xaikit.data.sample import Sample
+from xaikit.engine.conditional.donors import DonorForests
 from xaikit.engine.conditional.estimators import ESTIMATORS, FittedEstimators
 from xaikit.engine.game import EncodedRows, MarginalValue, Players
 from xaikit.engine.state import MIXTURES, Run, random_for
-from xaikit.errors import NotApplicable, require_count, require_known
+from xaikit.errors import InputError, NotApplicable, require_count, require_known
 from xaikit.threads import VALUES_PER_BATCH, blocks
 
 _FEWEST_ROWS, _MOST_FEATURES = 50, 100
@@ -148,6 +149,68 @@ class ConditionalValue:
             self._final, name, self._rows.sample(rows), orders, steps, 1, self._rng("walks")
         )
         return (eta[:, :, 0] for eta in batches)
+
+    def draws_along(
+        self, rows: Any, order: Ints, draws: int, rng: np.random.Generator, estimator: str = "auto"
+    ) -> Floats:
+        """Return several predictions at each step of one order, of shape (rows, features, draws).
+
+        At position k, the first k features of the order are the row's own, and the others are drawn
+        given those. Unlike `coalition_values`, this shows how much the draws vary.
+
+        Parameters
+        ----------
+        rows : table
+            The rows that supply the known features. They all get the same random numbers.
+        order : numpy.ndarray
+            A permutation of the positions in ``problem.features``.
+        draws : int
+            How many predictions to make at each step. They take turns among the fits.
+        rng : numpy.random.Generator
+            The source of the random numbers.
+        estimator : str
+            The model of the features' dependence.
+        """
+        require_count("draws", draws)
+        name, steps = self.resolve(estimator), np.arange(len(self._players))
+        orders = np.tile(order, (draws, 1))
+        batches = self._walks(self._final, name, self._rows.sample(rows), orders, steps, 1, rng)
+        return np.concatenate([eta[:, :, 0].swapaxes(1, 2) for eta in batches])
+
+    def donors(self, rows: Any, features: Any, draws: int = 1) -> Ints:
+        """Draw donors of some features, from background rows that are alike in all the others.
+
+        The donors come from a forest that is fitted to predict those features, on up to 20,000
+        background rows with their weights. The same call gives the same donors throughout a run.
+
+        Parameters
+        ----------
+        rows : table
+            The rows that supply the other features.
+        features : name or list of names
+            The features that a donor supplies, together.
+        draws : int
+            How many donors to draw for each row.
+
+        Returns
+        -------
+        numpy.ndarray of shape (draws, rows)
+            Positions in ``problem.background``, as `Engine.permuted` takes them.
+        """
+        require_count("draws", draws)
+        names = self._players.schema.names(features)
+        if not names:
+            raise InputError("features is empty; name the features that the donors supply.")
+        return self._donor_forests.donors(self._rows.sample(rows), names, draws)
+
+    @property
+    def donor_rows(self) -> int:
+        """The number of background rows from which `donors` draws."""
+        return len(self._donor_forests)
+
+    @cached_property
+    def _donor_forests(self) -> DonorForests:
+        return DonorForests(self._marginal.background, self._players.schema, self._run.seed)
 
     def resolve(self, estimator: str) -> str:
         """Return an estimator's name, or `best` for ``"auto"``."""

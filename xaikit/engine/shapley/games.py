@@ -40,7 +40,13 @@ def share_of_orders(size: int, players: int) -> float:
 
 
 def shapley_of_tables(values: Floats) -> Floats:
-    """Return Shapley values, of shape (tables, features), from tables of all coalition values."""
+    """Return Shapley values, of shape (tables, features), from tables of all coalition values.
+
+    Parameters
+    ----------
+    values : numpy.ndarray of shape (tables, 2 ** features)
+        Column k holds the value of the coalition whose members are the set bits of k.
+    """
     features = values.shape[1].bit_length() - 1
     weights = _weights(features - 1)
     return np.stack([_gains(values, feature) @ weights for feature in range(features)], axis=1)
