@@ -126,6 +126,7 @@ def _mixed(rng, count):
             "proxy curve": np.where(rng.random(count) < 0.3 * (cause > 3), np.nan, curved),
             "proxy band": pd.Categorical(np.array(list("caebd"))[band]),
             "proxy product": cause * other + rng.standard_t(4, count) / 2,
+            "proxy spread": np.maximum(cause / 2, 1 + other) * rng.lognormal(0, 0.3, count),
         }
     )
     weight = rng.uniform(0.1, 1, count) * (1 + (region == 1))

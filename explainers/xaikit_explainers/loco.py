@@ -65,6 +65,11 @@ class LOCO:
     estimator: ClassVar[str] = "refitting"
     value_function: ClassVar[str] = "conditional"
     asks_model: ClassVar[bool] = False
+    exempt_from: ClassVar[dict[str, str]] = {
+        "recovers_a_glm": "It describes refits to a noisy target, and not the model's own terms.",
+        "weights_as_repeated_rows": "Copies of a row would be both fitted and held out.",
+        "standard_errors": "That check holds out too few rows for errors well below the values.",
+    }
 
     def __post_init__(self) -> None:
         if self.refit is not None and not callable(self.refit):

@@ -22,6 +22,7 @@ from xaikit_explainers.losses import (
 _DRAWS = 32  # predictions behind a coalition value that is not exact
 _PAIRS = 32  # of orders, at least, over all the batches of rows
 _FEWEST_ROWS = 64
+_ENOUGH_PREDICTIONS = 1_000_000  # beyond this, a black box gets more rows but not more orders
 
 
 @dataclass(frozen=True)
@@ -149,8 +150,9 @@ class _LossGame:
         is_by_row = self._loss is None or self._loss.is_by_row  # or else rows cannot be batched
         fewest = 2 if is_by_row else _PAIRS // 2
         rows = min(size, max_rows or max(budget // (fewest * per_pair), _FEWEST_ROWS))
-        pairs = int(np.clip(budget // (rows * per_pair), fewest, _PAIRS))
-        if count < 16 and exact * 2**count <= pairs * per_pair:
+        spare = (budget if exact == 1 else min(budget, _ENOUGH_PREDICTIONS)) // rows
+        pairs = int(np.clip(spare // per_pair, fewest, _PAIRS))
+        if count < 16 and exact * 2**count <= max(pairs * per_pair, min(spare, _PAIRS * per_pair)):
             pairs, draws, batches, values = 0, 0, 1, 2**count
         else:
             draws, batches = _DRAWS * (exact > _DRAWS), -(-_PAIRS // pairs)

@@ -2,11 +2,13 @@
 
 A test of conditional importance needs much sharper draws than a joint model of all features gives.
 So each set of replaced features gets its own forest of randomised trees, and a row's donor is a
-member of its leaf. Trees follow a smooth dependence poorly, so they may also split on the additive
+member of its leaf. Trees follow a smooth dependence poorly, so they may also split on the smooth
 functions of the other features that best predict the replaced ones: their canonical variates.
 """
 
 from collections.abc import Sequence
+from itertools import combinations
+from math import comb
 from typing import NamedTuple
 
 import numpy as np
@@ -23,7 +25,9 @@ from xaikit.threads import VALUES_PER_BATCH, blocks, in_parallel
 
 _POOL_ROWS, _TREE_ROWS = 20_000, 5000
 _VARIATES, _MOST_KNOTS, _MOST_LEVELS, _LEVEL_ROWS = 3, 10, 48, 5
+_MOST_PRODUCTS, _PRODUCT_ROWS = 120, 50  # of two numbers; and the rows that each one needs
 _CUTS, _MOST_CANDIDATES, _ROUNDS = 7, 24, 4
+_PRODUCT_SCALE = 10  # makes products about as large as the rest, so the ridge treats them alike
 _FAR = 1e300  # stands for infinity, and its negative for a missing number
 
 
@@ -50,6 +54,11 @@ class _Column:
         if self.is_nominal:
             return self._levels.get_indexer(pd.Index(np.nan_to_num(values, nan=-1))) + 1.0
         return np.nan_to_num(values, nan=-_FAR, posinf=_FAR, neginf=-_FAR)
+
+    def centred(self, coded: Floats) -> Floats:
+        """Return a number's distance from its median, as a share of its range; 0 if missing."""
+        low, middle, high = self._knots[[0, len(self._knots) // 2, -1]]
+        return np.where(coded == -_FAR, 0, np.clip(coded, low, high) - middle) / (high - low or 1)
 
     def basis(self, coded: Floats) -> Floats:
         """Return indicators of levels, or ramps between a number's knots, as (width, rows)."""
@@ -92,7 +101,11 @@ class DonorForests:
         self._coded = self._code(pool.X)
         self._forests: dict[frozenset[Name], _Forest] = {}
 
-        self._owner = np.repeat(np.arange(len(members)), [c.width for c in self._columns])
+        numbers = [at for at, column in enumerate(self._columns) if not column.is_nominal]
+        has_room = comb(len(numbers), 2) <= min(len(pool) // _PRODUCT_ROWS, _MOST_PRODUCTS)
+        self._products = list(combinations(numbers, 2)) if has_room else []
+        owners = [(at, at) for at, column in enumerate(self._columns) for _ in range(column.width)]
+        self._owners = np.array([*owners, *self._products], np.intp).reshape(-1, 2).T
         basis = self._basis(self._coded)
         basis -= (basis @ self._weights)[:, None] / len(pool)
         basis *= np.sqrt(self._weights)
@@ -146,7 +159,12 @@ class DonorForests:
         return np.array([column.coded(values) for column, (*_, values) in pairs])
 
     def _basis(self, coded: Floats) -> Floats:
-        return np.vstack([c.basis(values) for c, values in zip(self._columns, coded, strict=True)])
+        """Return each column's own basis, and then the products of pairs of numbers."""
+        own = [column.basis(values) for column, values in zip(self._columns, coded, strict=True)]
+        centred = {at: self._columns[at].centred(coded[at]) for at in set().union(*self._products)}
+        return np.vstack(
+            [*own, *(_PRODUCT_SCALE * centred[a] * centred[b] for a, b in self._products)]
+        )
 
     def _combined(self, coded: Floats, coefficients: Floats) -> Floats:
         """Return some weighted sums of the basis, of shape (sums, rows)."""
@@ -163,20 +181,23 @@ class DonorForests:
         ]
         return np.vstack([self._combined(coded, coefficients), *others])
 
-    def _variates(self, is_own: Bools) -> tuple[Floats, Floats]:
+    def _variates(self, is_replaced: Bools) -> tuple[Floats, Floats]:
         """Return the coefficients of the others' canonical variates, and of its own first one."""
+        is_hidden = is_replaced[self._owners].any(axis=0)
+        is_own = is_hidden & (self._owners[0] == self._owners[1])
         theirs, own = np.zeros((len(is_own), _VARIATES)), np.zeros((len(is_own), 1))
         if is_own.any():
-            block = np.ix_(is_own, is_own)
-            unexplained = np.linalg.inv(self._precision[block])
-            directions = linalg.eigh(unexplained, self._gram[block])[1][:, :_VARIATES]
-            slopes = -self._precision[np.ix_(~is_own, is_own)] @ unexplained
-            theirs[~is_own, : directions.shape[1]] = slopes @ directions
+            # One inverse of the whole Gram matrix gives the regression of any part on the rest.
+            kept = is_own[is_hidden]
+            unexplained = np.linalg.inv(self._precision[np.ix_(is_hidden, is_hidden)])[:, kept]
+            slopes = -self._precision[np.ix_(~is_hidden, is_hidden)] @ unexplained
+            directions = linalg.eigh(unexplained[kept], self._gram[np.ix_(is_own, is_own)])[1]
+            theirs[~is_hidden, : len(directions)] = slopes @ directions[:, :_VARIATES]
             own[is_own] = directions[:, :1]
         return theirs, own
 
     def _fit(self, is_replaced: Bools, purpose: str) -> _Forest:
-        coefficients, own = self._variates(is_replaced[self._owner])
+        coefficients, own = self._variates(is_replaced)
         is_nominal = np.array([column.is_nominal for column in self._columns])
         (leading,), means = self._combined(self._coded, own), {}
         for at in np.flatnonzero(is_nominal & ~is_replaced):
