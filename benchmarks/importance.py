@@ -16,14 +16,15 @@ from xaikit_explainers import SAGE, ConditionalPermutation
 
 _SEEDS, _LEVEL = 200, 0.05
 _REPEATS = 50  # hidimstat's default
-_SAGE_ROWS, _SAGE_BACKGROUND, _SAGE_SAMPLES = 100_000, 128, 1024
+_SAGE_ROWS, _SAGE_BACKGROUND, _SAGE_SAMPLES = 30_000, 128, 2048
 
 
 def _coded():
-    """Return trees on coded features, since the peers take only numbers, and unweighted rows."""
+    """Return trees on coded features, and whole-year policies: the peers take no weights."""
     model, X = cases.french_coded()
-    data = X.assign(y=cases.french()[1]["Frequency"].to_numpy()).sample(frac=1, random_state=0)
-    return model, data
+    train = cases.french()[1]
+    data = X.assign(y=train["Frequency"])[train["Exposure"] > 0.95]
+    return model, data.sample(frac=1, random_state=0)
 
 
 def _split():

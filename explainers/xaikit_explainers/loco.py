@@ -197,7 +197,7 @@ def _fitted_copy(
     if by_adapter and (model := by_adapter(original, X, y, weights, offset)) is not None:
         return model
     if not (hasattr(original, "get_params") and hasattr(original, "fit")):
-        raise xk.NotApplicable(f"xaikit cannot fit a {problem.description} again; pass refit=")
+        raise xk.NotApplicable("xaikit cannot fit this kind of model again; pass refit=")
     model = base.clone(original)
     settings = model.get_params()
     is_frozen = any(

@@ -52,7 +52,8 @@ class _Column:
     def coded(self, values: Floats) -> Floats:
         """Return numbers as they are, and levels by frequency from 1, with 0 for all rare ones."""
         if self.is_nominal:
-            return self._levels.get_indexer(pd.Index(np.nan_to_num(values, nan=-1))) + 1.0
+            places = self._levels.get_indexer(pd.Index(np.nan_to_num(values, nan=-1)))
+            return np.asarray(places + 1, np.float64)
         return np.nan_to_num(values, nan=-_FAR, posinf=_FAR, neginf=-_FAR)
 
     def centred(self, coded: Floats) -> Floats:
@@ -177,7 +178,7 @@ class DonorForests:
         """Return what the trees split on: the canonical variates, and then the other columns."""
         others = [
             means[at][coded[at].astype(np.intp)] if at in means else coded[at]
-            for at in np.flatnonzero(~is_replaced)
+            for at in np.flatnonzero(~is_replaced).tolist()
         ]
         return np.vstack([self._combined(coded, coefficients), *others])
 
