@@ -171,7 +171,10 @@ class _Refits:
         if model is None or model is self._problem.model:
             raise xk.InputError("refit must return a new fitted model; fit a copy, and return it.")
         is_classifier = bool(classes) and (self._refit is None or hasattr(model, "classes_"))
-        options = {"offset": self._test.offset, "output": output if is_classifier else None}
+        options: dict[str, Any] = {
+            "offset": self._test.offset,
+            "output": output if is_classifier else None,
+        }
         fitted = xk.Problem(model, scored, features=list(scored), engine="blackbox", **options)
         return fitted.engine.response(fitted.data)
 

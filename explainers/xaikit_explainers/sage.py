@@ -243,7 +243,7 @@ def _summary(batches: list[_Credits], *, as_shares: bool) -> tuple[Floats, Float
     draws, which adds whatever part of the spread between orders is common to those rows.
     """
     total = sum(batch.weights.sum() for batch in batches)
-    means = sum(values.mean(axis=0) @ weights for values, weights in batches) / total
+    means = np.sum([values.mean(axis=0) @ weights for values, weights in batches], axis=0) / total
     size = (means.sum() or 1.0) if as_shares else 1.0
     means = means / size
     of_rows, of_orders = np.zeros((2, len(means)))
