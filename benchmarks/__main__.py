@@ -11,10 +11,21 @@ from importlib import metadata
 
 import numpy as np
 
-from benchmarks import accuracy, dependence, drift, outputs, peers, regions, scale, speed, sweep
+from benchmarks import (
+    accuracy,
+    dependence,
+    drift,
+    importance,
+    outputs,
+    peers,
+    regions,
+    scale,
+    speed,
+    sweep,
+)
 from benchmarks.measure import in_own_process, measure
 
-JOBS = speed.JOBS | peers.JOBS | outputs.JOBS
+JOBS = speed.JOBS | peers.JOBS | outputs.JOBS | importance.JOBS
 OTHERS = {
     "black-box": accuracy.report,
     "conditional": dependence.report,
@@ -23,6 +34,9 @@ OTHERS = {
     "pairs": accuracy.report_pairs,
     "regions-french": regions.report,
     "regions-scale": regions.report_scale,
+    "level": importance.report_level,
+    "pairs": accuracy.report_pairs,
+    "sage": importance.report_sage,
     "start-up": scale.start_up,
     "streaming": scale.streaming,
 }
