@@ -15,6 +15,7 @@ from xaikit.data.ranks import (
     dense_ranks as dense_ranks,
     distinct_values as distinct_values,
     largest as largest,
+    systematic_sample as systematic_sample,
 )
 from xaikit.data.text import joined as joined, percent as percent, value_text as value_text
 from xaikit.engine.adapters import (

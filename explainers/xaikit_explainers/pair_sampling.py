@@ -13,7 +13,7 @@ budget allows, each coalition is paired with its complement, which makes three-w
 import numpy as np
 
 import xaikit as xk
-from xaikit.extend import Bools, Floats, Ints, blocks, small_sample_factor, track
+from xaikit.extend import Bools, Floats, Ints, blocks, small_sample_factor, systematic_sample, track
 
 _FEWEST_DRAWS = 8
 _PREDICTIONS_AT_ONCE = 2_000_000
@@ -66,8 +66,7 @@ def _draw_donors(
     shares, order = weights / weights.sum(), rng.permutation(len(weights))
 
     def systematic(count: int) -> Ints:
-        points = (np.arange(count) + rng.random()) / count
-        return order[np.searchsorted(np.cumsum(shares[order])[:-1], points)]
+        return order[systematic_sample(shares[order], count, rng.random())]
 
     if draws < max(_SPARE * len(shares), len(shares) + 4):
         return systematic(draws), np.array([draws]), np.ones(1)

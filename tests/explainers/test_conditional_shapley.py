@@ -141,3 +141,10 @@ def test_a_repeated_number_can_identify_a_kind_of_row():
     conditional = xk.Problem(lambda X: X["age"], data).engine.conditional
     found = conditional.coalition_values(data.head(50), [[True, False]], estimator="copula")
     assert error(found[:, 0], ages[kinds[:50]]) < 0.15
+
+
+def test_choosing_the_estimator_counts_towards_the_limit_on_model_rows():
+    problem = xk.Problem(linear, GAUSSIAN)
+    options = {"budget": 0, "max_model_rows": 150_000}
+    costs = [xk.compare(problem, "conditional_shapley", 20, **options).cost for _ in range(2)]
+    assert 140_000 < costs[0]["model_rows"].item() == costs[1]["model_rows"].item() <= 150_020

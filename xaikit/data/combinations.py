@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from xaikit.aliases import Bools, Floats, Ints
 from xaikit.compiled import kernel
 from xaikit.data.frames import as_numbers
-from xaikit.data.ranks import largest
+from xaikit.data.ranks import largest, systematic_sample
 
 # Different labels, or a missing and a known value, are as far apart as this many standard
 # deviations of a number.
@@ -150,9 +150,7 @@ def representatives(points: Floats, weights: Floats, numeric: Sequence[bool], mo
     """
     searched = np.flatnonzero(weights)
     if len(searched) > _MOST_SEARCHED:
-        running, steps = np.cumsum(weights), (np.arange(_MOST_SEARCHED) + 0.5) / _MOST_SEARCHED
-        drawn = np.searchsorted(running, steps * running[-1])
-        weights = np.bincount(drawn).astype(np.float64)
+        weights = np.bincount(systematic_sample(weights, _MOST_SEARCHED)).astype(np.float64)
         searched = np.flatnonzero(weights)
     space, weights = _in_space(points[:, searched], weights[searched], numeric), weights[searched]
 

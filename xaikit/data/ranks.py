@@ -58,6 +58,22 @@ def weighted_quantiles(values: Floats, shares: ArrayLike, weights: Floats) -> Fl
     return np.asarray(values[order[np.searchsorted(running / running[-1], shares)]])
 
 
+def systematic_sample(weights: Floats, count: int, start: float = 0.5) -> Ints:
+    """Return the positions of `count` rows at equal steps of the cumulative weight.
+
+    Parameters
+    ----------
+    weights : numpy.ndarray
+        The rows' weights. A heavy row can be taken several times.
+    count : int
+        How many rows to take.
+    start : float
+        How far into the first step to begin, from 0 to 1. If it is random, the sample is unbiased.
+    """
+    running = np.cumsum(weights)
+    return np.searchsorted(running[:-1], (np.arange(count) + start) / count * running[-1])
+
+
 def counts_below(edges: Floats, values: Floats, if_missing: int) -> Ints:
     """Count the edges below each value, like `numpy.searchsorted` but several times faster.
 

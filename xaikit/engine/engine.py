@@ -6,6 +6,7 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from xaikit.aliases import Bools, Floats, Ints
@@ -99,6 +100,7 @@ class Engine:
         self.parts: list[Engine] = []
         self.components: dict[str, Engine] = {}
         self._adds_parts = False
+        self._estimator_scores: dict[int, tuple[pd.DataFrame, int]] = {}  # all runs share these
         rows = EncodedRows(route, scale, schema, background, tables)
 
         def weighted_background() -> tuple[NDArray[Any], Floats]:
@@ -182,7 +184,9 @@ class Engine:
     @cached_property
     def conditional(self) -> ConditionalValue:
         """The conditional value function, which draws absent features given the present ones."""
-        return ConditionalValue(self.value_function, self.players, self._rows, self.run)
+        return ConditionalValue(
+            self.value_function, self.players, self._rows, self.run, self._estimator_scores
+        )
 
     @property
     def is_exact(self) -> bool:

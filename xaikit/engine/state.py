@@ -71,6 +71,8 @@ class Usage:
     ----------
     model_rows : int
         How many rows have been predicted, apart from the problem's own tables.
+    setup_rows : int
+        How many of those were spent on choosing an estimator, and so are not part of a budget.
     probes : set of str
         The kinds of artificial rows that the engine has made: rows with ``"one feature"`` taken
         from another row, or ``"mixtures"`` of several features.
@@ -83,6 +85,7 @@ class Usage:
     """
 
     model_rows: int = 0
+    setup_rows: int = 0
     probes: set[str] = field(default_factory=set)
     permuted: dict[bytes, Bools] = field(default_factory=dict)
     supplied: list[tuple[pd.DataFrame, int]] = field(default_factory=list)

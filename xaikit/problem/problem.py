@@ -470,7 +470,8 @@ class Problem:
         """Return a budget of model rows: `usual`, or less if `usual` × `times` > `allowance`."""
         if self.allowance is None or self.engine.coalition_cost() == 1:
             return usual
-        return min(usual, max(self.allowance // times, 1))
+        left = self.allowance - self.engine.run.usage.setup_rows
+        return min(usual, max(left // times, 1))
 
     def total(self, task: "Callable[[Problem, Sample], Total]", sample: Sample) -> Total:
         """Return the sum of ``task(problem, rows)`` over all rows with non-zero weight.

@@ -18,7 +18,7 @@ from scipy import linalg
 from xaikit.aliases import Bools, Floats, Ints, Name
 from xaikit.compiled import kernel
 from xaikit.data.features import Feature, Schema
-from xaikit.data.ranks import largest
+from xaikit.data.ranks import largest, systematic_sample
 from xaikit.data.sample import Sample, uniform_for
 from xaikit.engine.state import random_for
 from xaikit.threads import VALUES_PER_BATCH, blocks, in_parallel
@@ -214,10 +214,7 @@ class DonorForests:
             # A systematic sample by weight from one half of the pool: its rows then count equally.
             rng = random_for(self._seed, f"{purpose} {number}")
             half = rng.permutation(np.flatnonzero(self._halves == number % 2))
-            running = np.cumsum(self._weights[half])
-            rows = half[
-                np.searchsorted(running, (np.arange(size) + rng.random()) / size * running[-1])
-            ]
+            rows = half[systematic_sample(self._weights[half], size, rng.random())]
             own = inputs.take(rows, axis=1), outputs.take(rows, axis=1)
             tree = _Tree(*_grow(*own, is_nominal[is_replaced], least, rng))
             return tree._replace(members=rows[tree.members])

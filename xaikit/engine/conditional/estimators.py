@@ -19,6 +19,7 @@ from scipy import sparse, special
 from xaikit.aliases import Floats, Ints
 from xaikit.compiled import kernel
 from xaikit.data.features import Schema
+from xaikit.data.ranks import systematic_sample
 from xaikit.data.sample import Sample
 from xaikit.engine.conditional.margins import Margin, RepeatedValues, normal_scores, quantile_bins
 
@@ -222,10 +223,7 @@ class FittedEstimators:
         rows = self._sample
         if np.ptp(rows.weights) > 0 or len(rows) > _FITTED_ROWS:
             rows = rows.take(self._rng("shuffle").permutation(len(rows)))
-            count, running = min(_FITTED_ROWS, 10 * len(rows)), np.cumsum(rows.weights)
-            rows = rows.take(
-                np.searchsorted(running, (np.arange(count) + 0.5) / count * running[-1])
-            )
+            rows = rows.take(systematic_sample(rows.weights, min(_FITTED_ROWS, 10 * len(rows))))
         # In this order, the same random number picks donors with similar predictions in any class.
         return rows.take(np.argsort(self._eta(rows), kind="stable"))
 

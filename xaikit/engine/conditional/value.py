@@ -1,4 +1,4 @@
-"""Choosing an estimator of conditional distributions, and predicting the rows that it draws."""
+"""The conditional value function, and its choice of an estimator."""
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
@@ -12,18 +12,17 @@ from xaikit.aliases import Floats, Ints
 from xaikit.data.combinations import row_hashes
 from xaikit.data.features import Schema
 from xaikit.data.frames import select
-from xaikit.data.sample import Sample
+from xaikit.engine.conditional.choice import affordable_rows, score_estimators
 from xaikit.engine.conditional.donors import DonorForests
 from xaikit.engine.conditional.estimators import ESTIMATORS, FittedEstimators
 from xaikit.engine.conditional.shapley import FEWEST_PAIRS, paired_orders, shapley_of_walks
+from xaikit.engine.conditional.walker import Walker
 from xaikit.engine.game import EncodedRows, MarginalValue, Players
 from xaikit.engine.state import MIXTURES, Run, random_for
 from xaikit.errors import InputError, NotApplicable, require_count, require_known
-from xaikit.threads import VALUES_PER_BATCH, blocks
 
 _FEWEST_ROWS, _MOST_FEATURES = 50, 100
-# An estimator is scored on blocks of held-out rows. Each block has its own orders and draws.
-_HELD_OUT_ROWS, _BLOCK_ROWS, _ORDERS, _DRAWS, _STEPS = 2000, 10, 2, 16, 6
+_HELD_OUT_ROWS = 2000
 
 
 class ConditionalValue:
@@ -47,12 +46,17 @@ class ConditionalValue:
     fits: ClassVar[int] = 5
 
     def __init__(
-        self, marginal: MarginalValue, players: Players, rows: EncodedRows, run: Run
+        self,
+        marginal: MarginalValue,
+        players: Players,
+        rows: EncodedRows,
+        run: Run,
+        scored: dict[int, tuple[pd.DataFrame, int]],
     ) -> None:
         self._marginal, self._players, self._rows, self._run = marginal, players, rows, run
         # Features and rows are put in a standard order, so that theirs does not change a result.
         names = sorted(players.schema, key=repr)
-        self._ranks = np.array([names.index(name) for name in players.schema])
+        self._scored, ranks = scored, np.array([names.index(name) for name in players.schema])
         background = marginal.background.without_zero_weights()
         if len(background) < _FEWEST_ROWS or len(players) > _MOST_FEATURES:
             raise NotApplicable(
@@ -63,18 +67,21 @@ class ConditionalValue:
         background = background.take(np.argsort(hashes, kind="stable"))
         shuffled = random_for(0, "split").permutation(len(background))
         held_out, rest = np.split(shuffled, [min(_HELD_OUT_ROWS, len(background) // 5)])
+        if run.allowance is not None and marginal.cost() > 1:
+            held_out = held_out[: affordable_rows(run.allowance // 3, len(players))]
         self._held_out = background.take(held_out)
         fit = partial(
             FittedEstimators, schema=Schema(map(players.schema.__getitem__, names)), eta=rows.eta
         )
         self._rng = partial(random_for, run.seed)
-        self._on_trial = fit(background.take(rest), rng=partial(random_for, 0))
-        self._final = fit(background, rng=self._rng)
+        walker = partial(Walker, players=players, ranks=ranks, rows=rows)
+        self._on_trial = walker(fit(background.take(rest), rng=partial(random_for, 0)), 1)
+        self._final = walker(fit(background, rng=self._rng), self.fits)
 
     @property
     def rows_used(self) -> tuple[int, int]:
         """The numbers of background rows to which estimators are fitted, and that score them."""
-        return self._final.distinct_rows, len(self._held_out)
+        return self._final.fitted.distinct_rows, len(self._held_out)
 
     @cached_property
     def scores(self) -> pd.DataFrame:
@@ -85,13 +92,14 @@ class ConditionalValue:
         ``gain`` is the marginal estimator's ``msev`` minus this one's, and ``stderr`` is the
         standard error of that gain.
         """
-        errors = pd.DataFrame(self._errors())
-        parts = blocks(len(self._held_out), _BLOCK_ROWS)
-        weights = np.array([self._held_out.weights[part].sum() for part in parts])
-        shares, gains = weights / weights.sum(), errors.rsub(errors["marginal"], axis=0)
-        spread = shares**2 @ (gains - shares @ gains) ** 2 * len(shares) / (len(shares) - 1)
-        table = {"msev": shares @ errors, "gain": shares @ gains, "stderr": np.sqrt(spread)}
-        return pd.DataFrame(table).rename_axis("estimator")
+        usage, count = self._run.usage, len(self._held_out)
+        if count not in self._scored:  # by any run, since the scores do not depend on its seed
+            before = usage.model_rows
+            scores = score_estimators(self._on_trial, self._held_out)
+            self._scored[count], usage.model_rows = (scores, usage.model_rows - before), before
+        scores, usage.setup_rows = self._scored[count]
+        usage.model_rows += usage.setup_rows
+        return scores.copy()
 
     @property
     def best(self) -> str:
@@ -125,7 +133,7 @@ class ConditionalValue:
         for at in np.flatnonzero(members.any(axis=1)):
             order, known = np.argsort(~members[at], kind="stable"), members[at].sum(keepdims=True)
             rng, orders = self._rng(str(order) + str(known)), np.tile(order, (self.fits, 1))
-            eta = self._walks(self._final, name, sample, orders, known, -(-draws // self.fits), rng)
+            eta = self._walks(name, sample, orders, known, -(-draws // self.fits), rng)
             values[:, at] = np.concatenate([part.mean(axis=(1, 2, 3)) for part in eta])
         return values
 
@@ -180,9 +188,7 @@ class ConditionalValue:
             The model of the features' dependence.
         """
         name, steps = self.resolve(estimator), np.arange(len(self._players))
-        batches = self._walks(
-            self._final, name, self._rows.sample(rows), orders, steps, 1, self._rng("walks")
-        )
+        batches = self._walks(name, rows, orders, steps, 1, self._rng("walks"))
         return (eta[:, :, 0] for eta in batches)
 
     def draws_along(
@@ -209,7 +215,7 @@ class ConditionalValue:
         require_count("draws", draws)
         name, steps = self.resolve(estimator), np.arange(len(self._players))
         orders = np.tile(order, (draws, 1))
-        batches = self._walks(self._final, name, self._rows.sample(rows), orders, steps, 1, rng)
+        batches = self._walks(name, rows, orders, steps, 1, rng)
         return np.concatenate([eta[:, :, 0].swapaxes(1, 2) for eta in batches])
 
     def donors(self, rows: Any, features: Any, draws: int = 1) -> Ints:
@@ -252,56 +258,6 @@ class ConditionalValue:
         require_known("estimator", estimator, ("auto", *ESTIMATORS))
         return self.best if estimator == "auto" else estimator
 
-    def _walks(
-        self,
-        fitted: FittedEstimators,
-        name: str,
-        rows: Sample,
-        orders: Ints,
-        steps: Ints,
-        draws: int,
-        rng: np.random.Generator,
-        spans: Floats | None = None,
-    ) -> Iterator[Floats]:
-        """Yield batches of predictions, of shape (rows, orders, draws, steps)."""
+    def _walks(self, name: str, rows: Any, *settings: Any) -> Iterator[Floats]:
         self._run.usage.probes.add(MIXTURES)
-        fits = min(self.fits, len(orders)) if fitted is self._final else 1
-        drawings = [
-            fitted.get(name, n).drawing(self._ranks[orders[n::fits]], steps, draws, rng)
-            for n in range(fits)
-        ]
-        ours, theirs = self._rows.matrix(rows), self._rows.matrix(fitted.rows)
-        spans = fitted.spans(rows.X) if spans is None else spans
-        is_known = np.argsort(orders, axis=1).T[:, :, None, None] < steps
-        per_row = len(orders) * draws * len(steps) * max(len(ours), len(self._players))
-        for part in blocks(len(rows), VALUES_PER_BATCH // per_row):
-            shape = len(self._players), len(spans[part]), len(orders), draws, len(steps)
-            donors = np.empty(shape, np.int32)
-            for number, draw in enumerate(drawings):
-                donors[:, :, number::fits] = draw(spans[part])
-            mixture = np.empty((len(ours), *donors.shape[1:]), ours.dtype)
-            for column, feature in enumerate(self._players.of_column):
-                own = ours[column, part, None, None, None]
-                mixture[column] = np.where(
-                    is_known[feature], own, theirs[column].take(donors[self._ranks[feature]])
-                )
-            raw = self._rows.route.raw(mixture.reshape(len(ours), donors[0].size))
-            yield self._rows.scale.eta(raw).reshape(donors.shape[1:])
-
-    def _errors(self) -> Iterator[dict[str, float]]:
-        """Yield the estimators' mean squared errors for each block of the held-out rows."""
-        count, spans = len(self._players), self._on_trial.spans(self._held_out.X)
-        self._rows.matrix(self._held_out)  # encode once, for all the blocks
-        for block in blocks(len(spans), _BLOCK_ROWS):
-            rows, rng = self._held_out.take(np.r_[block]), random_for(0, f"block {block.start}")
-            orders = rng.permuted(np.tile(np.argsort(self._ranks), (_ORDERS, 1)), axis=1)
-            steps, errors = np.sort(rng.permutation(np.arange(1, max(count, 2)))[:_STEPS]), {}
-            for name in ESTIMATORS:
-                walks = self._walks(
-                    self._on_trial, name, rows, orders, steps, _DRAWS, rng, spans[block]
-                )
-                gaps = np.concatenate(list(walks)) - self._rows.eta(rows)[:, None, None, None]
-                # The variance of the mean of so few draws is no fault of the estimator.
-                squares = gaps.mean(axis=2) ** 2 - gaps.var(axis=2, ddof=1) / _DRAWS
-                errors[name] = np.average(squares.mean(axis=(1, 2)), weights=rows.weights)
-            yield errors
+        return self._final.walks(name, self._rows.sample(rows), *settings)

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from scipy import special
 
 from xaikit.aliases import Bools, Floats, Ints
+from xaikit.data.ranks import systematic_sample
 from xaikit.engine.shapley.games import Games, ModelTask
 
 # The coefficient of a control variate is shrunk towards 1, with the weight of this many donors.
@@ -182,8 +183,7 @@ class Estimator:
         weights = shares[walked]
 
         def choose(count: int) -> Ints:
-            points = (np.arange(count) + self.rng.random()) / count * weights.sum()
-            return np.asarray(walked[np.searchsorted(np.cumsum(weights)[:-1], points)])
+            return walked[systematic_sample(weights, count, self.rng.random())]
 
         def combine(donors: Ints, credits: Floats) -> tuple[Floats, Floats]:
             values, variance = _stratified_mean(np.searchsorted(walked, donors), credits, weights)

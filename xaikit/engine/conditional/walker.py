@@ -1,0 +1,60 @@
+"""Predicting rows whose absent features are drawn by an estimator of their dependence."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from xaikit.aliases import Floats, Ints
+from xaikit.data.sample import Sample
+from xaikit.engine.conditional.estimators import FittedEstimators
+from xaikit.engine.game import EncodedRows, Players
+from xaikit.threads import VALUES_PER_BATCH, blocks
+
+
+@dataclass(frozen=True)
+class Walker:
+    """Predicts rows as their features become known, with draws shared among `fits` fits.
+
+    `ranks` holds each player's position among the features of `fitted`.
+    """
+
+    fitted: FittedEstimators
+    fits: int
+    players: Players
+    ranks: Ints
+    rows: EncodedRows
+
+    def walks(
+        self,
+        name: str,
+        rows: Sample,
+        orders: Ints,
+        steps: Ints,
+        draws: int,
+        rng: np.random.Generator,
+        spans: Floats | None = None,
+    ) -> Iterator[Floats]:
+        """Yield batches of predictions, of shape (rows, orders, draws, steps)."""
+        fitted, fits = self.fitted, min(self.fits, len(orders))
+        drawings = [
+            fitted.get(name, n).drawing(self.ranks[orders[n::fits]], steps, draws, rng)
+            for n in range(fits)
+        ]
+        ours, theirs = self.rows.matrix(rows), self.rows.matrix(fitted.rows)
+        spans = fitted.spans(rows.X) if spans is None else spans
+        is_known = np.argsort(orders, axis=1).T[:, :, None, None] < steps
+        per_row = len(orders) * draws * len(steps) * max(len(ours), len(self.players))
+        for part in blocks(len(rows), VALUES_PER_BATCH // per_row):
+            shape = len(self.players), len(spans[part]), len(orders), draws, len(steps)
+            donors = np.empty(shape, np.int32)
+            for number, draw in enumerate(drawings):
+                donors[:, :, number::fits] = draw(spans[part])
+            mixture = np.empty((len(ours), *donors.shape[1:]), ours.dtype)
+            for column, feature in enumerate(self.players.of_column):
+                own = ours[column, part, None, None, None]
+                mixture[column] = np.where(
+                    is_known[feature], own, theirs[column].take(donors[self.ranks[feature]])
+                )
+            raw = self.rows.route.raw(mixture.reshape(len(ours), donors[0].size))
+            yield self.rows.scale.eta(raw).reshape(donors.shape[1:])
