@@ -67,7 +67,7 @@ class ConditionalValue:
         background = background.take(np.argsort(hashes, kind="stable"))
         shuffled = random_for(0, "split").permutation(len(background))
         held_out, rest = np.split(shuffled, [min(_HELD_OUT_ROWS, len(background) // 5)])
-        if run.allowance is not None and marginal.cost() > 1:
+        if run.allowance is not None and marginal.cost(None) > 1:
             held_out = held_out[: affordable_rows(run.allowance // 3, len(players))]
         self._held_out = background.take(held_out)
         fit = partial(
