@@ -11,13 +11,14 @@ from importlib import metadata
 
 import numpy as np
 
-from benchmarks import accuracy, dependence, outputs, peers, scale, speed, sweep
+from benchmarks import accuracy, dependence, false_alarms, outputs, peers, scale, speed, sweep
 from benchmarks.measure import in_own_process, measure
 
 JOBS = speed.JOBS | peers.JOBS | outputs.JOBS
 OTHERS = {
     "black-box": accuracy.report,
     "conditional": dependence.report,
+    "false-alarms": false_alarms.report,
     "pairs": accuracy.report_pairs,
     "start-up": scale.start_up,
     "streaming": scale.streaming,

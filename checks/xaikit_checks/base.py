@@ -3,7 +3,18 @@
 from collections.abc import Mapping
 
 import xaikit as xk
-from xaikit.extend import NOTE, Check, Name, Tables, status_of
+from xaikit.extend import (
+    FLAGGED,
+    NOTE,
+    PASSED,
+    UNCLEAR,
+    Check,
+    Name,
+    Tables,
+    Verdict,
+    status_of,
+    verdict_of,
+)
 
 WITHIN_SAMPLING_ERROR = " That is within sampling error."
 
@@ -47,6 +58,42 @@ class BuiltInCheck(Check):
         text += WITHIN_SAMPLING_ERROR * bool(is_beyond and not is_clear)
         status = status_of(is_beyond, is_clear)
         return [xk.Finding(self.name, status, text, float(value), threshold, features)]
+
+    def judged(
+        self, verdict: Verdict, text: str, value: float, threshold: float, *features: Name
+    ) -> list[xk.Finding]:
+        """Return a list of one finding, with the verdict's status and its text."""
+        text += verdict.text
+        return [xk.Finding(self.name, verdict.status, text, float(value), threshold, features)]
+
+
+def severity(status: str) -> int:
+    """Return a number that is highest for *flagged*, and lowest for *passed*."""
+    return (PASSED, UNCLEAR, FLAGGED).index(status)
+
+
+def overlap_verdict(
+    found: xk.Assessment, criteria: xk.Criteria, threshold: float
+) -> Verdict | None:
+    """Return the verdict on the share of test rows that are training rows; None if not measured."""
+    if found.overlap is None:
+        # A study that an earlier version saved has only the hashes of its tables.
+        is_same = found.data["data"].duplicated().any()
+        return verdict_of(1, 1, 1, at_most=threshold) if is_same else None
+    share, margin = found.overlap["share"], criteria.errors_for() * found.overlap["stderr"]
+    # However likely a chance match is, there are no more copies than identical rows.
+    most = (found.overlap["identical"] + criteria.errors_for() ** 2) / max(found.overlap["rows"], 1)
+    low, high = share - margin, min(max(share, 0) + margin, most, 1)
+    return verdict_of(share, low, high, at_most=threshold)
+
+
+def why_not_held_out(found: xk.Assessment, criteria: xk.Criteria) -> str | None:
+    """Return why the model may have been trained on the last split; None if it was held out."""
+    if found.split != "test":
+        is_held_out = found.folds is not None
+        return None if is_held_out else "there are no test rows"
+    verdict = overlap_verdict(found, criteria, criteria.overlap)
+    return "test rows are also training rows" if verdict and verdict.status == FLAGGED else None
 
 
 def notes(*pairs: tuple[str, str]) -> list[xk.Finding]:

@@ -1,11 +1,50 @@
 """The checks of the data that the model was trained and tested on."""
 
+import numpy as np
+import pandas as pd
+
 import xaikit as xk
-from xaikit.extend import NOTE, THIN_ROWS, UNCLEAR, counted, joined, percent
-from xaikit_checks.base import BuiltInCheck
+from xaikit.extend import FLAGGED, NOTE, THIN_ROWS, UNCLEAR, counted, joined, percent, verdict_of
+from xaikit_checks.base import BuiltInCheck, overlap_verdict
 
 _LEAST_IMPORTANCE = 0.05  # the share from which a feature counts as being in use
 _STANDS_OUT = 10  # a feature is suspect if it explains this many times what the weak ones do
+_TWIN = 0.8  # a feature that explains this share of what the suspect does may be another copy of it
+
+
+class Overlap(BuiltInCheck):
+    """At most this share of the test rows may also be training rows."""
+
+    name, order, section, thresholds = "overlap", 1, "data", {"overlap": 0.05}
+    judges_parts = True
+
+    def findings(self, study: xk.Comparison, threshold: float) -> list[xk.Finding]:
+        """Return a finding on the test rows that match training rows more often than by chance."""
+        if (found := study.assessment) is None or found.folds is not None:
+            return []
+        if found.split != "test":
+            raise xk.NotApplicable("there are no test rows")
+        if found.performance.empty:
+            raise xk.NotApplicable(found.why_unassessed or "there is no target")
+        if (verdict := overlap_verdict(found, study.criteria, threshold)) is None:
+            raise xk.NotApplicable("the study was saved without it")
+        if found.overlap is None:
+            return self.judged(verdict, "The test rows are the training rows.", 1, threshold)
+        identical = found.overlap["identical"] / max(found.overlap["rows"], 1)
+        share = np.clip(found.overlap["share"], 0, identical)
+        text = f"{percent(identical)} of the test rows are identical to a training row"
+        if verdict.status == FLAGGED:
+            text = (
+                f"About {percent(share)} of the test rows are also training rows, so the test "
+                "figures flatter the model. Test it on rows that it was not trained on."
+            )
+        elif not identical:
+            text = "No test row is identical to a training row."
+        elif found.overlap["share"] > study.criteria.errors_for() * found.overlap["stderr"]:
+            text += f", and about {percent(share)} seem to be copies rather than chance matches."
+        else:
+            text += ", which chance can explain."
+        return self.judged(verdict, text, share, threshold)
 
 
 class Leakage(BuiltInCheck):
@@ -36,40 +75,59 @@ class Leakage(BuiltInCheck):
         name, share = next((alone if used.empty else used).items())
         fact = f"{name} alone explains {percent(share)} of the variance of the target's ranks"
         advice = "Check that the values are known when a prediction is made."
-        weak, leaks = alone[alone <= threshold / 3], list(alone.index[alone > threshold])
+        weak = alone[(alone <= threshold / 3) & (alone < _TWIN * share)]
+        leaks = list(alone.index[alone > threshold])
+        # Fisher's interval for a correlation, squared.
+        margin = study.criteria.errors_for() / np.sqrt(found.data["rows"].iloc[0] - 3)
+        centre = np.arctanh(min(np.sqrt(share), 1 - 1e-12))
+        low, high = np.tanh(np.maximum([centre - margin, centre + margin], 0)) ** 2
+        verdict = verdict_of(share, low, high, at_most=threshold)
         if share > threshold:
             text = f"{joined(leaks)} may leak the target: {fact}. {advice}"
-            return self.verdict(text, share, threshold, True, True, *leaks)
-        if share > threshold / 3 and share >= _STANDS_OUT * weak.max():
+            return self.judged(verdict, text, share, threshold, *leaks)
+        if share > threshold / 10 and share >= _STANDS_OUT * weak.max():
             text = (
                 f"{name} is either the only strong predictor or leaks the target: {fact}, against "
                 f"{percent(weak.max())} for {weak.index[0]}. {advice}"
             )
-            return [xk.Finding(self.name, UNCLEAR, text, share, threshold / 3, (name,))]
+            return [xk.Finding(self.name, UNCLEAR, text, share, threshold / 10, (name,))]
         text = f"No feature in use appears to leak the target: at most, {fact}."
-        return self.verdict(text, share, threshold, False, True, name)
+        return self.judged(verdict, text, share, threshold, name)
 
 
 class Unseen(BuiltInCheck):
-    """At most this share of the test exposure may have a level that the training rows lack."""
+    """At most this share of the test exposure may have a level that is new to the model."""
 
     name, order, section, thresholds = "unseen", 8, "data", {"unseen": 0.01}
     judges_parts = True
     title = "The share of unseen levels"
 
     def findings(self, study: xk.Comparison, threshold: float) -> list[xk.Finding]:
-        """Return a finding on the feature with the most test values that are unseen in training."""
-        if study.assessment is None:
+        """Return a finding on the levels that the training rows lack, or the model does not know.
+
+        The shares are counted and not estimated, so they have no interval.
+        """
+        if (found := study.assessment) is None:
             return []
-        shares = study.assessment.features["unseen"].dropna().sort_values(ascending=False)
-        if shares.empty:
+        shares = found.features["unseen"].dropna().sort_values(ascending=False)
+        unknown = pd.DataFrame(columns=["share"]) if found.unknown is None else found.unknown
+        if shares.empty and unknown.empty:
             raise xk.NotApplicable("there are no test rows")
-        shown, text = shares[shares > 0], "Every level in the test rows occurs in training."
-        if not shown.empty:
-            listed = joined(f"{percent(share)} in {name}" for name, share in shown.items())
-            text = f"Some test exposure has levels or missing values unseen in training: {listed}."
-        worst = shares.max()
-        return self.verdict(text, worst, threshold, worst > threshold, True, *shown.index)
+        shown, new, texts = shares[shares > 0], unknown[unknown["share"] > 0], []
+        if not new.empty:
+            listed = joined(f"{percent(s)} in {name} ({own})" for name, s, own in new.itertuples())
+            texts.append(f"Some exposure has levels that the model does not know: {listed}.")
+        # Levels that are new both to the model and to the training rows are reported once.
+        if len(rest := shown[~np.isclose(shown, new["share"].reindex(shown.index).astype(float))]):
+            listed = joined(f"{percent(share)} in {name}" for name, share in rest.items())
+            texts.append(
+                f"Some test exposure has levels or missing values unseen in training: {listed}."
+            )
+        passed = "Every level in the test rows occurs in training."
+        text = " ".join(texts) or ("The model knows every level." if shares.empty else passed)
+        worst = max([*shares, *unknown["share"]])
+        names = dict.fromkeys([*new.index, *shown.index])
+        return self.verdict(text, worst, threshold, worst > threshold, True, *names)
 
 
 class ThinData(BuiltInCheck):

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 import xaikit as xk
-from xaikit.extend import AGREED, FLAGGED, NOT_ASSESSED, Name, joined, percent, value_text
+from xaikit.extend import AGREED, FLAGGED, NOT_ASSESSED, joined, percent, verdict_of
 from xaikit_checks.base import BuiltInCheck, notes
 
 _NOTABLE_INTERACTION = 0.05
@@ -54,13 +54,19 @@ class Fidelity(BuiltInCheck):
             raise xk.NotApplicable("there are no held-out rows whose predictions vary")
         explained = joined(f"{percent(r2)} for {name}" for name, r2 in scores.items())
         text = f"On held-out rows, R² against the model's own predictions is {explained}."
-        if len(poor := scores[scores < threshold]):
+        errors = table.reindex(index=scores.index, columns=["r2_stderr"])["r2_stderr"].fillna(0)
+        margins = study.criteria.errors_for(len(scores)) * errors
+        lows, highs = scores - margins, scores + margins
+        poor = scores[highs < threshold]
+        worst = (lows if poor.empty else poor).idxmin()
+        verdict = verdict_of(scores[worst], lows[worst], highs[worst], at_least=threshold, ideal=1)
+        if len(poor):
             verb = "is a poor surrogate" if len(poor) == 1 else "are poor surrogates"
             text = f"{joined(poor.index)} {verb}, and may mislead. {text}"
         if "price_over_5%" in table:
             share = percent(table["price_over_5%"][best := str(scores.idxmax())])
             text += f" {best} differs from the model by over 5% for {share} of the exposure."
-        return self.verdict(text, scores.min(), threshold, len(poor) > 0)
+        return self.judged(verdict, text, scores.min(), threshold)
 
 
 class Importance(BuiltInCheck):
@@ -169,60 +175,3 @@ def _strongest_pair(study: xk.Comparison) -> str:
             found.setdefault(frozenset(pair), (" × ".join(map(str, pair)), []))[1].append(name)
     pairs = ", but ".join(f"{label} for {joined(names)}" for label, names in found.values())
     return pairs and f"The strongest interaction is {pairs}."
-
-
-class Monotonicity(BuiltInCheck):
-    """An effect may move against its expected direction by at most this share of its range."""
-
-    name, order, section, thresholds = "monotonicity", 10, "features", {"monotonicity": 0.05}
-
-    def findings(self, study: xk.Comparison, threshold: float) -> list[xk.Finding]:
-        """Return findings on the features that the criteria list as increasing or decreasing."""
-        criteria = study.criteria
-        signs = dict.fromkeys(criteria.increasing, 1) | dict.fromkeys(criteria.decreasing, -1)
-        if not signs:
-            raise xk.NotApplicable("the criteria list no feature as increasing or decreasing")
-        if lacking := [name for name in signs if name not in study.effects]:
-            raise xk.NotApplicable(f"no method gives the effect of {joined(lacking)}")
-        reversals = {name: _worst_reversal(study, name, sign) for name, sign in signs.items()}
-        size = max(share for share, _ in reversals.values())
-        wrong = {name: text for name, (share, text) in reversals.items() if share > threshold}
-        but = f", except for reversals of up to {percent(size)} of an effect's range"
-        passed = f"On average, the prediction moves as expected with {joined(signs)}"
-        passed += f"{but}." if size else "."
-        text = " ".join(wrong.values()) or passed
-        return self.verdict(text, size, threshold, bool(wrong), True, *(wrong or signs))
-
-
-def _worst_reversal(study: xk.Comparison, feature: Name, sign: int) -> tuple[float, str]:
-    """Return the largest reversal among the methods that follow the model most closely.
-
-    Methods that evaluate the model directly come first, because a surrogate can have reversals that
-    the model does not.
-    """
-    table = study.effects[feature].dropna(subset="value")
-    methods = [name for name in study if name in table]
-    fidelity = study.fidelity.reindex(index=methods, columns=["r2"])["r2"].fillna(np.inf)
-    return max(
-        _reversal(table.dropna(subset=method), method, feature, sign, study.context.scale_label)
-        for method in fidelity.index[fidelity == fidelity.max()]
-    )
-
-
-def _reversal(
-    table: pd.DataFrame, method: str, feature: Name, sign: int, scale: str
-) -> tuple[float, str]:
-    """Return an effect's largest move against its direction, as a share of its range."""
-    curve = sign * table[method].to_numpy()
-    if len(curve) < 2 or np.ptp(curve) <= 1e-12 * max(np.abs(curve).max(), 1):
-        return 0.0, ""
-    drops = np.maximum.accumulate(curve) - curve
-    end = int(drops.argmax())
-    start, share = end - int(curve[end::-1].argmax()), round(drops[end] / np.ptp(curve), 9)
-    expected, found = ("rise", "falls") if sign > 0 else ("fall", "rises")
-    low, high = (value_text(table["value"].iloc[at]) for at in (start, end))
-    return share, (
-        f"The prediction should {expected} with {feature}, but it {found} by "
-        f"{value_text(drops[end])} on the {scale} scale between {feature} = {low} and {high} "
-        f"(according to {method}). That is {percent(share)} of the effect's range."
-    )

@@ -1,11 +1,25 @@
 """The checks of how well the model predicts its target, alone and against a challenger."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
 import xaikit as xk
-from xaikit.extend import NOT_ASSESSED, NOTE, UNCLEAR, joined, percent, status_of, value_text
-from xaikit_checks.base import BuiltInCheck
+from xaikit.extend import (
+    FLAGGED,
+    NOT_ASSESSED,
+    NOTE,
+    PASSED,
+    UNCLEAR,
+    Verdict,
+    joined,
+    percent,
+    ratio_intervals,
+    value_text,
+    verdict_of,
+)
+from xaikit_checks.base import BuiltInCheck, severity, why_not_held_out
 
 _ROWS = {"train": "the training rows", "test": "the test rows", "data": "the data"}
 _LEAST_BAND = 0.01  # bands with a smaller share of the exposure are not judged
@@ -65,8 +79,18 @@ class Skill(_OfPerformance):
             raise xk.NotApplicable("the target does not vary")
         side = "lower" if skill >= 0 else "higher"
         text = f"{subject} {percent(abs(skill))} {side} than that of a constant prediction."
-        is_clear = threshold - skill > criteria.errors_for() * error
-        return self.verdict(text, skill, threshold, skill < threshold, is_clear)
+        margin = criteria.errors_for() * error
+        verdict = verdict_of(
+            skill, skill - margin, skill + margin, at_least=threshold, ideal=threshold
+        )
+        return self.judged(_if_held_out(verdict, found, criteria), text, skill, threshold)
+
+
+def _if_held_out(verdict: Verdict, found: xk.Assessment | None, criteria: xk.Criteria) -> Verdict:
+    """Make a pass unclear if it was earned on rows that the model may have been trained on."""
+    if verdict.status != PASSED or not (why := found and why_not_held_out(found, criteria)):
+        return verdict
+    return replace(verdict, status=UNCLEAR, text=f" That may flatter the model, because {why}.")
 
 
 class Balance(_OfPerformance):
@@ -81,17 +105,42 @@ class Balance(_OfPerformance):
         table = found.performance.dropna(subset="balance")
         if table.empty:
             raise xk.NotApplicable("the target is always zero")
+        verdicts = {
+            split: verdict_of(
+                *_balance_interval(found, str(split), criteria, len(table)),
+                at_least=-threshold,
+                at_most=threshold,
+            )
+            for split in table.index[::-1]
+        }
+        # The last split must show the balance. The training rows need only not speak against it.
         sizes = table["balance"].abs()
-        is_clear = sizes > criteria.errors_for(len(table)) * table["balance_stderr"]
-        is_flagged = bool((is_clear & (sizes > threshold)).any())
+        doubted = [v for split, v in verdicts.items() if sizes[split] > threshold]
+        verdict = max(
+            [next(iter(verdicts.values())), *doubted],
+            key=lambda one: severity(one.status),
+        )
         by_split = joined(
             f"{percent(abs(gap))} too {'high' if gap > 0 else 'low'} on {_ROWS[str(split)]}"
             for split, gap in table["balance"][::-1].items()
         )
         unit = "" if found.is_ratio else ", relative to the target's mean absolute value"
-        opening = "The model is out of balance: its" if is_flagged else "The"
+        opening = "The model is out of balance: its" if verdict.status == FLAGGED else "The"
         text = f"{opening} predictions' total is {by_split}{unit}."
-        return self.verdict(text, sizes.max(), threshold, sizes.max() > threshold, is_flagged)
+        return self.judged(verdict, text, sizes.max(), threshold)
+
+
+def _balance_interval(
+    found: xk.Assessment, split: str, criteria: xk.Criteria, tests: int
+) -> tuple[float, float, float]:
+    """Return a split's balance, expected / actual − 1, and the ends of its interval."""
+    balance, error = (found.performance[name][split] for name in ("balance", "balance_stderr"))
+    if found.totals is None or np.isnan(found.totals["dispersion"][split]):
+        margin = criteria.errors_for(tests) * error
+        return balance, balance - margin, balance + margin
+    ratios = ratio_intervals(found.totals, criteria.significance, tests=tests)
+    with np.errstate(divide="ignore"):
+        return balance, 1 / ratios["high"][split] - 1, 1 / ratios["low"][split] - 1
 
 
 class Calibration(_OfPerformance):
@@ -104,17 +153,38 @@ class Calibration(_OfPerformance):
     ) -> list[xk.Finding]:
         """Return a finding on the decile in which actual and expected differ most.
 
-        Only deciles in which the difference is statistically significant count.
+        A miss that the model's overall balance explains is left to that check.
         """
-        misses = _significant_gaps(found, criteria, found.calibration[found.split])
-        if misses.empty:
-            return self.verdict(_NO_GAP.format("decile of the predictions"), 0, threshold, False)
-        worst, size = misses.iloc[0], misses["size"].iloc[0]
-        text = "The model is miscalibrated. " * bool(size > threshold) + (
-            f"Calibration is worst in decile {worst.name} of the predictions, where 1 is the "
-            f"lowest: {_in_words(found, worst)}."
+        if why := why_not_held_out(found, criteria):
+            raise xk.NotApplicable(f"{why}, and training rows cannot show it")
+        table = found.calibration[found.split]
+        ratios = ratio_intervals(table, criteria.significance, tests=len(table))
+        lowest, highest = sorted([1.0, 1 + _overall_gap(found)])
+        verdict = verdict_of(
+            ratios["ratio"],
+            ratios["low"],
+            ratios["high"],
+            at_least=lowest - threshold,
+            at_most=highest + threshold,
+            ideal=1,
+            exposure=table["exposure"],
         )
-        return self.verdict(text, size, threshold, size > threshold)
+        worst, (ratio, low, high, _) = table.iloc[verdict.worst], ratios.iloc[verdict.worst]
+        if np.isnan(ratio):
+            raise xk.NotApplicable("the target and the predictions are always zero")
+        how = _in_words(found, worst)
+        if found.is_ratio and np.isfinite(ratio):
+            how = (
+                f"actual is {ratio:.2f} times expected ({low:.2f} to {high:.2f}), against "
+                f"{1 + _overall_gap(found):.2f} overall"
+            )
+        opening = {
+            FLAGGED: "The model is miscalibrated. Calibration",
+            PASSED: "Among the deciles that could be judged, calibration",
+        }.get(verdict.status, "Calibration")
+        where = f"decile {worst.name} of the predictions, where 1 is the lowest"
+        text = f"{opening} is worst in {where}: {how}."
+        return self.judged(verdict, text, max(ratio - highest, lowest - ratio, 0), threshold)
 
 
 class Segments(_OfPerformance):
@@ -157,20 +227,32 @@ class Overfitting(_OfPerformance):
         """Return a finding on how much of its training skill the model loses on the test rows."""
         if len(table := found.performance) < 2:
             raise xk.NotApplicable("there are no test rows")
+        if why := why_not_held_out(found, criteria):
+            raise xk.NotApplicable(why)
         train, test = table["skill"].where(np.isfinite(table["loss"]), -np.inf)
         if not train > 0 or np.isnan(test):
             raise xk.NotApplicable("the model is no better than a constant on the training rows")
-        lost, unit = 1 - test / train, "of its skill"
-        if lost <= threshold < 3 * (train - test):
-            lost, unit, threshold = train - test, "of a constant prediction's loss", threshold / 3
-        is_clear = not train - test <= criteria.errors_for() * np.hypot(*table["skill_stderr"])
-        opening = "The model is overfitted: it" if lost > threshold and is_clear else "The model"
+        errors = criteria.errors_for(2) * table["skill_stderr"].fillna(0).to_numpy()
+        # The first margin is Fieller's, for a ratio of skills that is at the threshold.
+        margins = np.hypot((1 - threshold) * errors[0], errors[1]) / train, np.hypot(*errors)
+        rules = [
+            (1 - test / train, threshold, "of its skill"),
+            (train - test, threshold / 3, "of a constant prediction's loss"),
+        ]
+        verdict, lost, threshold, unit = max(
+            (
+                (verdict_of(drop, drop - margin, drop + margin, at_most=limit), drop, limit, unit)
+                for (drop, limit, unit), margin in zip(rules, margins, strict=True)
+            ),
+            key=lambda rule: severity(rule[0].status),
+        )
+        opening = "The model is overfitted: it" if verdict.status == FLAGGED else "The model"
         text = (
             f"{opening} removes {percent(train)} of a constant prediction's loss on the training "
             f"rows, and {percent(test) if test > 0 else 'none'} on the test rows"
         )
         text += f": a gap of {lost:.0%} {unit}." if 0.005 < lost < 1 else "."
-        return self.verdict(text, lost, threshold, lost > threshold, is_clear)
+        return self.judged(verdict, text, lost, threshold)
 
 
 _NO_GAP = (
@@ -220,29 +302,31 @@ class Challenger(BuiltInCheck):
         """Return findings on whether the challenger predicts better, and how far it differs."""
         if (challenge := study.challenge) is None:
             return []
-        return [_loss_gap(challenge, study.criteria, threshold), _dislocation(challenge)]
+        return [_loss_gap(study, challenge, threshold), _dislocation(challenge)]
 
 
-def _loss_gap(challenge: xk.Challenge, criteria: xk.Criteria, threshold: float) -> xk.Finding:
+def _loss_gap(study: xk.Comparison, challenge: xk.Challenge, threshold: float) -> xk.Finding:
     if challenge.performance.empty:
         text = "The challenger's loss is not assessed: there is no target that suits both models."
         return xk.Finding("challenger", NOT_ASSESSED, text)
-    own, other, gap = challenge.performance["loss"]
+    (own, other, gap), criteria, margin = challenge.performance["loss"], study.criteria, 0.0
     if not np.isfinite([own, other]).all():
         whose, gain = ("model", 1.0) if np.isfinite(other) else ("challenger", -np.inf)
-        is_clear = True
         text = f"The {whose}'s loss is infinite: it gives zero probability to an observed outcome."
     elif abs(gap) <= 1e-12 * abs(own):
-        gain, is_clear, text = 0.0, True, "The challenger has the same loss as the model."
+        gain, text = 0.0, "The challenger has the same loss as the model."
     else:
         errors = abs(gap) / (challenge.performance["loss_stderr"]["gap"] or 1e-6 * abs(gap))
         gain, is_clear = -gap / (own or 1), errors > criteria.errors_for()
-        verdict, side = ("predicts better", "lower") if gap < 0 else ("predicts worse", "higher")
+        margin = abs(gain) * criteria.errors_for() / errors
+        how, side = ("predicts better", "lower") if gap < 0 else ("predicts worse", "higher")
         text = (
-            f"The challenger {verdict if is_clear else 'ties with the model'}: its loss is "
+            f"The challenger {how if is_clear else 'ties with the model'}: its loss is "
             f"{percent(abs(gain))} {side}, by {errors:,.1f} standard errors."
         )
-    return xk.Finding("challenger", status_of(gain > threshold, is_clear), text, gain, threshold)
+    verdict = verdict_of(gain, gain - margin, gain + margin, at_most=threshold)
+    verdict = _if_held_out(verdict, study.assessment, criteria)
+    return xk.Finding("challenger", verdict.status, text + verdict.text, gain, threshold)
 
 
 def _dislocation(challenge: xk.Challenge) -> xk.Finding:

@@ -142,6 +142,19 @@ def test_flattening_changes_only_its_range_and_keeps_the_mean(problem, method):
     assert edited.changes.loc["r2", "change"] < 0
 
 
+def test_edits_report_the_total_and_can_keep_it(problem):
+    before, change = xk.explain(problem, MID(None)).surrogate, xk.Flatten("age")
+    moved, kept = (xk.edit(problem, before, change, rebalance=flag) for flag in (False, True))
+    old, new, same = (
+        np.average(np.exp(model.predict(TEST)), weights=TEST["w"])
+        for model in (before, moved.model, kept.model)
+    )
+    assert moved.changes.loc["mean"].tolist()[:3] == pytest.approx([old, new, new - old])
+    assert f"total by {100 * abs(new / old - 1):.1f}" in moved.notes[0]
+    assert same == pytest.approx(old, rel=1e-10) != new
+    assert kept.changes.loc["mean", "change"] == pytest.approx(0, abs=1e-10)
+
+
 def test_monotone_is_isotonic_regression_and_levels_can_be_pooled(problem):
     before = xk.explain(problem, MID(None, 600, smoothing=0)).surrogate
     edits = xk.Monotone("age", increasing=False), xk.Flatten("region", levels=["east", "west"])

@@ -72,7 +72,7 @@ def test_an_overfitted_model():
     ("leak", "status"),
     [
         (lambda rows, rng: rows["Claims"] * rng.gamma(2, 500, len(rows)), "flagged"),
-        (lambda rows, rng: (rows["Claims"] > 0) & (rng.random(len(rows)) < 0.6), "unclear"),
+        (lambda rows, rng: (rows["Claims"] > 0) & (rng.random(len(rows)) < 0.3), "unclear"),
     ],
     ids=["amount paid", "flag on some claims"],
 )

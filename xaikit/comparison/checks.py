@@ -44,6 +44,10 @@ class Check:
     order = 100
     judges_parts = False
 
+    def for_criteria(self, criteria: Criteria) -> "Check":
+        """Return the check whose `compute` is run. Override this if its work depends on those."""
+        return self
+
     def compute(self, problem: Problem) -> Tables:
         """Return the tables to judge, by name. They are saved, and must identify no individual."""
         return {}

@@ -21,7 +21,7 @@ from xaikit.parallel.transfer import WorkerError
 from xaikit.parallel.workers import distribute, worker_count
 from xaikit.problem.problem import Problem
 from xaikit.progress import step
-from xaikit.results.criteria import CheckResult, Criteria, require_criteria
+from xaikit.results.criteria import CheckResult, Criteria, require_criteria, require_criteria_type
 from xaikit.results.explanation import Context, Explanation
 from xaikit.results.parts import Attributions
 from xaikit.validation.assessment import assess
@@ -59,7 +59,9 @@ class Steps:
     ) -> None:
         self._chosen, self._skipped = _choose(explainers)
         self._is_default, self._criteria, self._budget = explainers is None, criteria, budget
-        self._extra_checks, every_check = checks, all_checks(checks).values()
+        require_criteria_type(criteria)
+        self._extra_checks = checks
+        every_check = [check.for_criteria(criteria) for check in all_checks(checks).values()]
         self._final_steps: dict[str, tuple[str, Callable[[], None]]] = {}
         if budget and problem.engine.route != "stored":
             self._final_steps[_SCORING] = "Scoring the methods against the model", self._score

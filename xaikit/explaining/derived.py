@@ -11,7 +11,13 @@ from xaikit.aliases import Floats, Name
 from xaikit.data.grids import Segments
 from xaikit.data.sample import Sample
 from xaikit.engine.links import LOG
-from xaikit.measures.weighted import Estimate, price_errors, skill_kept, uninterpreted
+from xaikit.measures.weighted import (
+    Estimate,
+    price_errors,
+    skill_kept,
+    uninterpreted,
+    uninterpreted_stderr,
+)
 from xaikit.problem.problem import Problem
 from xaikit.results.explanation import Explanation
 from xaikit.results.parts import Attributions, Effects, Importances
@@ -56,6 +62,7 @@ def _closeness(problem: Problem, eta: Floats, fit: Floats, weights: Floats) -> d
         "uninterpreted": missed,
         "uninterpreted_response": uninterpreted(responses[0], responses[1], weights),
         "r2": 1 - missed,
+        "r2_stderr": uninterpreted_stderr(eta, fit, weights),
     }
     names = (f"residual_{name}" for name in ("min", "q1", "median", "q3", "max"))
     scores |= dict(zip(names, np.quantile(eta - fit, np.linspace(0, 1, 5)), strict=True))

@@ -1,6 +1,6 @@
 """Editing an additive model's main effects, and measuring the change in its loss and fit."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
@@ -9,6 +9,7 @@ import pandas as pd
 
 from xaikit.aliases import Floats, Name
 from xaikit.data.frames import as_numbers, is_time
+from xaikit.data.text import percent, value_text
 from xaikit.engine.links import LINKS, SOFTMAX
 from xaikit.errors import InputError, choices, listing
 from xaikit.measures.weighted import uninterpreted
@@ -169,11 +170,12 @@ class Edited(Result):
     model : AdditiveSurrogate
         The edited model. It can predict, and be explained, like any other model.
     changes : pandas.DataFrame
-        Rows for the ``loss`` and for the ``r2`` against the problem's model. The columns are their
+        Rows for the ``loss``, for the ``r2`` against the problem's model, and for the weighted
+        ``mean`` prediction, which moves as the predictions' total does. The columns are their
         values ``before`` and ``after`` the edits, the ``change``, and for the loss the change's
         ``stderr``.
     notes : tuple of str
-        Remarks on anything that was not edited or not scored.
+        Remarks on the predictions' total, and on anything that was not edited or not scored.
     """
 
     model: AdditiveSurrogate
@@ -184,7 +186,9 @@ class Edited(Result):
         return [("What the edits change", self.changes), *((note, None) for note in self.notes)]
 
 
-def edit(problem: Problem, model: AdditiveSurrogate, *edits: Flatten | Monotone) -> Edited:
+def edit(
+    problem: Problem, model: AdditiveSurrogate, *edits: Flatten | Monotone, rebalance: bool = False
+) -> Edited:
     """Edit an additive model's main effects, and measure how its loss and fit change.
 
     Both versions are scored on the problem's test rows, or on its data if it has none.
@@ -197,6 +201,9 @@ def edit(problem: Problem, model: AdditiveSurrogate, *edits: Flatten | Monotone)
         An explanation's surrogate, or one of a `Ladder`'s models. It is not modified.
     *edits : Flatten or Monotone
         The edits, which are applied in order.
+    rebalance : bool
+        Whether to shift the intercept so that the predictions' total on the scored rows is as it
+        was. On any link but the identity, edits otherwise move that total.
 
     Returns
     -------
@@ -228,11 +235,25 @@ def edit(problem: Problem, model: AdditiveSurrogate, *edits: Flatten | Monotone)
     sample, scale = problem.scoring.without_zero_weights(), problem.scale
     link = problem.link if model.link == problem.link.name else LINKS[model.link]
     scores = [version.predict(sample.X) for version in (model, edited)]
-    rows, notes = {}, []
+    rows, notes, on_own_link = {}, [], replace(scale, link=link)
+
+    def mean_of(score: Floats) -> float:
+        response = on_own_link.response_from_eta(score, sample.offset)
+        return float(np.average(response, weights=sample.weights))
+
+    if link == SOFTMAX and rebalance:
+        raise InputError(
+            "One class's softmax score has no total to rebalance; leave rebalance out, or explain "
+            "the class with link='logit'."
+        )
+    if link != SOFTMAX:
+        old_mean, new_mean = map(mean_of, scores)
+        shift = _restoring_shift(mean_of, *scores) if rebalance else 0.0
+        edited, scores[1] = replace(edited, intercept=edited.intercept + shift), scores[1] + shift
+        notes += _total_notes(old_mean, new_mean, shift if rebalance else None)
     if link == SOFTMAX:
         notes.append("There is no loss: one class's softmax score is not a probability.")
     elif sample.target is not None and not problem.why_unscored:
-        on_own_link = replace(scale, link=link)
         responses = (on_own_link.response_from_eta(score, sample.offset) for score in scores)
         old, new = (problem.loss(sample.target, response, sample.weights) for response in responses)
         rows["loss"] = old.mean, new.mean, (new - old).mean, (new - old).stderr
@@ -242,8 +263,36 @@ def edit(problem: Problem, model: AdditiveSurrogate, *edits: Flatten | Monotone)
         eta = link(problem.engine.response(replace(sample, offset=None)))
     before, after = (1 - uninterpreted(eta, score, sample.weights) for score in scores)
     rows["r2"] = before, after, after - before, np.nan
+    if link != SOFTMAX:
+        before, after = map(mean_of, scores)
+        rows["mean"] = before, after, after - before, np.nan
     paired = {name for term in model.components if len(term.axes) == 2 for name in term.features}
     also_paired = [name for name in dict.fromkeys(names) if name in paired]
     notes += [f"The pairwise terms with {name} are unchanged." for name in also_paired]
     columns = ["before", "after", "change", "stderr"]
     return Edited(edited, pd.DataFrame(rows, columns).T, tuple(notes))
+
+
+def _restoring_shift(mean_of: Callable[[Floats], float], old: Floats, new: Floats) -> float:
+    """Return the constant that gives the `new` scores the mean prediction of the `old` ones."""
+    from scipy.optimize import brentq
+
+    # One end puts every score at or below its old value, and the other at or above it.
+    wanted, ends = mean_of(old), ((old - new).min() - 1e-9, (old - new).max() + 1e-9)
+    if not (mean_of(new + ends[0]) - wanted) * (mean_of(new + ends[1]) - wanted) <= 0:
+        raise InputError(
+            "No intercept restores the total within the range of the link; leave rebalance out."
+        )
+    return float(brentq(lambda shift: mean_of(new + shift) - wanted, *ends, xtol=1e-14))
+
+
+def _total_notes(old: float, new: float, shift: float | None) -> list[str]:
+    if not abs(new - old) > 1e-9 * max(abs(old), 1e-3):
+        return []
+    size = (
+        percent(abs(new / old - 1)) if min(old, new) > 0 else f"{value_text(abs(new - old))} a row"
+    )
+    moved = f"{'raise' if new > old else 'lower'} the predictions' total by {size}"
+    if shift is None:
+        return [f"The edits {moved}; pass rebalance=True to keep it."]
+    return [f"The edits alone would {moved}, so the intercept is moved by {value_text(shift)}."]

@@ -119,6 +119,14 @@ def uninterpreted(model: Floats, surrogate: Floats, weights: Floats) -> float:
     return float(weights @ (model - surrogate) ** 2 / variation)
 
 
+def uninterpreted_stderr(model: Floats, surrogate: Floats, weights: Floats) -> float:
+    """Return the standard error of `uninterpreted`, over samples of rows."""
+    variation = weights * (model - np.average(model, weights=weights)) ** 2
+    missed = weights * (model - surrogate) ** 2
+    share = uninterpreted(model, surrogate, weights)
+    return float(np.linalg.norm(missed - share * variation) / (variation.sum() or np.nan))
+
+
 def price_errors(model: Floats, surrogate: Floats, weights: Floats) -> dict[str, float]:
     """Summarise the relative errors |surrogate / model − 1|, and the error in the total."""
     errors = np.abs(surrogate / model - 1)

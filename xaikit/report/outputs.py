@@ -13,8 +13,9 @@ from xaikit.plots.outputs import effects_by_output, importances_by_output, leadi
 from xaikit.progress import track
 from xaikit.report import exports
 from xaikit.report.document import Chart, draw, fill
+from xaikit.report.headline import headline
 from xaikit.report.review import render
-from xaikit.results.criteria import FLAGGED, PASSED, UNCLEAR
+from xaikit.results.criteria import FLAGGED, NOT_ASSESSED, PASSED, UNCLEAR
 
 _FEATURES_CHARTED, _EFFECTS_CHARTED = 20, 6
 # Users' text cannot match this, because its quotation marks are escaped.
@@ -35,7 +36,7 @@ def page(study: OutputComparisons) -> str:
                 "anchor": anchor,
                 "title": title,
                 "body": body,
-                "counts": [statuses.count(status) for status in (FLAGGED, UNCLEAR, PASSED)],
+                "counts": [statuses.count(s) for s in (FLAGGED, UNCLEAR, NOT_ASSESSED, PASSED)],
                 "flagged": [f.text for f in own.findings if f.status == FLAGGED],
             }
         )
@@ -68,6 +69,7 @@ def page(study: OutputComparisons) -> str:
         context=study.context,
         first=first,
         panels=panels,
+        headline=headline(finding for own in study.values() for finding in own.findings),
         methods=methods,
         pictures=pictures,
         features_left_out=max(len(features) - _EFFECTS_CHARTED, 0),

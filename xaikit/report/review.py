@@ -14,7 +14,8 @@ from xaikit.plots.performance import plain_chart
 from xaikit.progress import track
 from xaikit.report import tables
 from xaikit.report.document import Chart, Document, Picture, draw, fill
-from xaikit.results.criteria import FLAGGED, NOT_ASSESSED, PASSED, UNCLEAR, Finding, Section
+from xaikit.report.headline import headline
+from xaikit.results.criteria import NOT_ASSESSED, Finding, Section
 from xaikit.results.explanation import Explanation
 
 _FEATURES_CHARTED, _DIFFERENCES_CHARTED = 20, 2
@@ -200,7 +201,6 @@ def render(study: Comparison, part_titled: str | None = None) -> str:
     versions: dict[str, str] = {}
     for name in study:
         versions |= study[name].require("provenance").versions
-    counts = {s: sum(f.status == s for f in study.findings) for s in (FLAGGED, UNCLEAR, PASSED)}
     return fill(
         "review.html",
         script="review.js",
@@ -210,7 +210,7 @@ def render(study: Comparison, part_titled: str | None = None) -> str:
         assessment=assessment,
         challenge=study.challenge,
         sections=sections,
-        counts=counts,
+        headline=headline(study.findings),
         pages=pages,
         findings=[_shown(f, *places[id(f)], sections, features) for f in study.findings],
         features=features,

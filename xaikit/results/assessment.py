@@ -22,8 +22,8 @@ class Assessment(Result):
     The splits are ``train`` and ``test``, or just ``data`` if there are no test rows. The grouped
     tables (`calibration`, `bands` and `cells`) all have the totals ``rows``, ``exposure``,
     ``actual`` and ``expected``; the standard error ``actual_stderr``; and the ``gap`` between
-    actual and expected (see `is_ratio`), with its ``stderr``. `bands` and `cells` cover the last
-    split.
+    actual and expected (see `is_ratio`), with its ``stderr``. Their last three columns are for
+    ``extend.ratio_intervals``. `bands` and `cells` cover the last split.
 
     Attributes
     ----------
@@ -72,6 +72,16 @@ class Assessment(Result):
         For `Folds`, the ``rows`` of each fold and the `performance` of its model on them.
     one_hot : tuple of tuples of names
         The sets of features that look like one-hot columns, and are not in a group.
+    totals : pandas.DataFrame or None
+        One row per split, with the columns of the grouped tables. None without a target.
+    overlap : pandas.Series or None
+        How many test ``rows`` were compared with the training rows, and how many are ``identical``
+        to one of them in their features, weight, offset and target. ``share`` estimates the share
+        that are copies, and not matches by chance, with its ``stderr``. None without test rows or
+        a target.
+    unknown : pandas.DataFrame or None
+        One row per column whose levels the model records: the ``share`` of the last split's
+        exposure with a level that the model does not know, and the first few of those ``levels``.
     """
 
     data: pd.DataFrame
@@ -89,6 +99,9 @@ class Assessment(Result):
     fewest_rows: int = 1
     folds: pd.DataFrame | None = None
     one_hot: tuple[tuple[Name, ...], ...] = ()
+    totals: pd.DataFrame | None = None
+    overlap: pd.Series | None = None
+    unknown: pd.DataFrame | None = None
 
     @property
     def split(self) -> str:

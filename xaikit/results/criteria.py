@@ -34,7 +34,7 @@ class Criteria:
         only fall.
     significance : float
         The significance level: the probability that sampling error alone flags a check. A check
-        that misses its threshold, but not significantly, has the status *unclear*.
+        whose confidence interval includes its threshold has the status *unclear*.
     thresholds : mapping, optional
         Thresholds by name, as an alternative to keywords.
     **named : float
@@ -101,10 +101,15 @@ def default_thresholds() -> dict[str, float]:
     return {name: value for check in checks for name, value in check.thresholds.items()}
 
 
-def require_criteria(criteria: Criteria, context: Context, other_thresholds: Iterable[str]) -> None:
-    """Raise `InputError` for an unknown threshold, or a direction for an unordered feature."""
+def require_criteria_type(criteria: object) -> None:
+    """Raise `InputError` if something else, such as a dict, was passed in place of `Criteria`."""
     if not isinstance(criteria, Criteria):
         raise InputError(f"Give criteria as xk.Criteria(...), not as a {type(criteria).__name__}.")
+
+
+def require_criteria(criteria: Criteria, context: Context, other_thresholds: Iterable[str]) -> None:
+    """Raise `InputError` for an unknown threshold, or a direction for an unordered feature."""
+    require_criteria_type(criteria)
     for threshold in criteria.thresholds:
         require_known("threshold", threshold, [*default_thresholds(), *other_thresholds])
     dtypes = context.rows.dtypes.to_dict()
@@ -132,8 +137,8 @@ class Finding:
     check : str
         What it is about: usually the name of the check that made it.
     status : {"flagged", "unclear", "note", "passed", "not assessed"}
-        *Unclear* means that the threshold is missed, but that this may be sampling error, or
-        harmless.
+        *Unclear* means that the data do not show whether the threshold is met, or that a suspicion
+        may be harmless.
     text : str
         The finding, in complete sentences.
     value, threshold : float or None
@@ -163,7 +168,7 @@ class Finding:
 
 
 def status_of(is_beyond: bool, is_clear: bool = True) -> str:
-    """Return a check's status: passed, flagged or unclear.
+    """Return a check's status: passed, flagged or unclear. For an estimate, use `verdict_of`.
 
     Parameters
     ----------

@@ -17,6 +17,8 @@ from xaikit.problem.problem import Problem
 from xaikit.results.assessment import Assessment
 from xaikit.threads import in_parallel
 from xaikit.validation.declaration import likely_mistake
+from xaikit.validation.levels import unknown_levels
+from xaikit.validation.overlap import overlap_of
 from xaikit.validation.performance import Scored, why_unassessed
 
 
@@ -135,6 +137,9 @@ def assess(problem: Problem) -> Assessment:
         likely_mistake=likely_mistake(problem, first) if labelled and is_mean else None,
         fewest_rows=FEWEST_ROWS,
         one_hot=tuple(tuple(names) for _, names in one_hot_sets(problem.data.X)),
+        totals=pd.concat([s.overall(what) for what, s in labelled.items()]) if labelled else None,
+        overlap=overlap_of(problem) if len(labelled) > 1 else None,
+        unknown=unknown_levels(problem, list(splits.values())[-1]),
     )
 
 

@@ -98,6 +98,19 @@ class Scored:
         )
         return scores | self.experience.gini()
 
+    def overall(self, label: str) -> pd.DataFrame:
+        """Return the totals as a table of one row; over every partition, if `totals` are."""
+        sums = self.experience.sums(np.zeros(len(self.rows), np.intp), 1)
+        if self.rows.whole is not None:
+            found, errors = self.totals, self.totals["excess"]
+            sums[4:] *= found["expected"].total / (sums[3] or 1)
+            sums[:4, 0] = (
+                errors.count,
+                *(found[n].total for n in ("exposure", "actual", "expected")),
+            )
+            sums[4] = (errors.stderr * errors.count) ** 2  # the sample may lack the large claims
+        return self.experience.table(sums).set_axis([label])
+
     def by_decile(self, ranking: Ranking | None = None) -> pd.DataFrame:
         """Return actual and expected totals by decile of the predictions, or of `ranking`."""
         sums = self.experience.sums((ranking or self.experience.ranking).deciles, DECILES)
