@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import stats
 
 import xaikit as xk
+from xaikit.comparison.checks import all_checks
 from xaikit_explainers import PDP
 
 _SEEDS, _SIZES = 200, (300, 1500, 6000)  # the rows in each table, by turns
@@ -16,12 +17,13 @@ _LOSSES = {"Poisson": "poisson", "binary": "log_loss", "Tweedie": "tweedie:1.5"}
 _REGIONS = pd.Index(["north", "east", "south", "west"])
 _MEAN_CLAIM, _LOG_SPREAD = 2000, 1.5  # the largest 1% of claims make a fifth of the total
 # With no tolerance, the significance level alone protects a true model from these checks.
-_STRICT = dict.fromkeys(["balance", "calibration", "segments", "overlap"], 0.0)
+_STRICT = ("balance", "calibration", "segments", "overlap")
 
 
 def _mean(outcome, X):
-    region = np.array([0, 0.2, -0.2, 0.4])[X["region"].cat.codes]
-    rate = np.exp(-2.4 + np.exp((18 - X["age"]) / 15) + 0.1 * (X["power"] - 6) + region)
+    region = np.array([0, 0.2, -0.2, 0.4])[X["region"].array.codes]
+    age, power = X["age"].to_numpy(), X["power"].to_numpy()
+    rate = np.exp(-2.4 + np.exp((18 - age) / 15) + 0.1 * (power - 6) + region)
     return {"Poisson": rate, "binary": rate / (1 + rate), "Tweedie": _MEAN_CLAIM * rate}[outcome]
 
 
@@ -69,22 +71,31 @@ def _review(outcome, seed):
         **{name: value for name, value in optional.items() if name in accepted},
     )
     criteria = xk.Criteria(increasing="power")
-    return xk.compare(problem, PDP(grid_size=8, ice=0), 5, budget=0, criteria=criteria)
+    return xk.compare(
+        problem, PDP(grid_size=8, ice=0), 5, budget=0, criteria=criteria, progress=False
+    )
+
+
+def _is_flagged_strictly(check, study):
+    result = study.checks[check.name]
+    findings, strict = result.findings, {n: 0.0 for n in check.thresholds if n in _STRICT}
+    if strict and all(finding.status != "not assessed" for finding in findings):
+        findings = check.judge(result.tables, {**result.thresholds, **strict}, study)
+    return any(finding.status == "flagged" for finding in findings)
 
 
 def report(seeds=_SEEDS):
     """Print each check's statuses over many seeds. Exit with 1 if any flags too often."""
     significance, failed = xk.Criteria().significance, False
+    checks = all_checks()
     allowed = int(stats.binom.ppf(0.99, seeds, significance))
     for outcome in _LOSSES:
         counts = defaultdict(Counter)
         for seed in range(seeds):
             study = _review(outcome, seed)
-            strict = study.judged_by(xk.Criteria(increasing="power", **_STRICT))
-            for name, check in study.checks.items():
-                counts[name].update({finding.status for finding in check.findings})
-                is_flagged = any(f.status == "flagged" for f in strict.checks[name].findings)
-                counts[name]["flagged, strict"] += is_flagged
+            for name, result in study.checks.items():
+                counts[name].update({finding.status for finding in result.findings})
+                counts[name]["flagged, strict"] += _is_flagged_strictly(checks[name], study)
         columns = ["passed", "unclear", "not assessed", "flagged", "flagged, strict"]
         table = pd.DataFrame({name: [own[c] for c in columns] for name, own in counts.items()}).T
         table = table.set_axis(columns, axis=1)[table.any(axis=1)]

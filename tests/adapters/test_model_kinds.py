@@ -24,7 +24,8 @@ LABELS = (X[["u", "v"]] > 0).to_numpy() * 1
 
 
 def statuses(model, **options):
-    problem = xk.Problem(model, X.assign(cost=COST), features=list(X), target="cost", **options)
+    data, roles = X.assign(cost=COST), {"features": list(X), "target": "cost"}
+    problem = xk.Problem(model, data[:300], test=data[300:], **roles, **options)
     study = xk.compare(problem, ["permutation"], rows=20)
     return problem, {finding.check: finding.status for finding in study.findings}
 

@@ -19,9 +19,13 @@ def test_every_class_is_reviewed_and_must_meet_the_thresholds(run):
     model = zoo.lightgbm.train(settings, zoo.lightgbm.Dataset(data[zoo.FEATURES], codes), 5)
     model.save_model("classes.txt")
     data.to_parquet("train.parquet")
-    line = f"train.parquet --target code {QUICK} --json all.json"
+    zoo.TEST.assign(code=zoo.TEST["band"].map({"low": 0, "mid": 1, "high": 2})).to_parquet(
+        "held.parquet"
+    )
+    line = f"train.parquet --test held.parquet --target code {QUICK} --json all.json"
     assert run(f"compare classes.txt {line} --save all.xaikit")[0] == 0
-    skills = xk.load("all.xaikit").scores["skill"].sort_values()
+    scores = xk.load("all.xaikit").scores
+    skills = (scores["skill"] - xk.Criteria().errors_for() * scores["skill_stderr"]).sort_values()
     threshold = skills.iloc[:2].mean()
     Path("set.toml").write_text(f'model = "classes.txt"\n[thresholds]\nskill = {threshold}')
     status, _, errors = run(f"compare set.toml {line} -q")

@@ -189,7 +189,7 @@ def test_parts_are_validated_saved_and_shown(tmp_path):
     loss = metrics.mean_gamma_deviance(claims["size"], predicted, sample_weight=claims["count"])
     assert study.parts["<b>"].assessment.performance["loss"]["data"] == pytest.approx(loss)
     balance = {f.part: f.status for f in study.findings if f.check == "balance"}
-    assert (balance["frequency"], balance["<b>"]) == ("passed", "flagged")
+    assert (balance["frequency"], balance["<b>"]) == ("unclear", "flagged")
     lenient = study.judged_by(xk.Criteria(balance=0.9))
     assert {f.status for f in lenient.findings if f.check == "balance"} == {"passed"}
 

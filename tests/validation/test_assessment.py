@@ -158,10 +158,12 @@ def test_true_probabilities_are_seldom_flagged_even_where_events_are_rare():
     alarms = 0
     for seed in range(30):
         rng = np.random.default_rng(seed)
-        data = pd.DataFrame({"x": rng.normal(size=1500), "group": rng.integers(20, size=1500)})
+        data = pd.DataFrame({"x": rng.normal(size=2000), "group": rng.integers(20, size=2000)})
         data["p"] = 1 / (1 + np.exp(3 - 3 * data["x"]))
-        data["y"] = rng.random(1500) < data["p"]
-        assessment = assess(xk.Problem(xk.Predictions("p"), data, target="y"))
+        data["y"] = rng.random(2000) < data["p"]
+        assessment = assess(
+            xk.Problem(xk.Predictions("p"), data[:500], test=data[500:], target="y")
+        )
         found = [
             check.assess(assessment, xk.Criteria(), check.thresholds[check.name])[0]
             for check in (Balance(), Calibration(), Segments())
