@@ -84,12 +84,12 @@ def _is_flagged_strictly(check, study):
     return any(finding.status == "flagged" for finding in findings)
 
 
-def report(seeds=_SEEDS):
+def report(seeds=_SEEDS, outcomes=tuple(_LOSSES)):
     """Print each check's statuses over many seeds. Exit with 1 if any flags too often."""
     significance, failed = xk.Criteria().significance, False
     checks = all_checks()
     allowed = int(stats.binom.ppf(0.99, seeds, significance))
-    for outcome in _LOSSES:
+    for outcome in outcomes:
         counts = defaultdict(Counter)
         for seed in range(seeds):
             study = _review(outcome, seed)

@@ -58,7 +58,7 @@ class Fidelity(BuiltInCheck):
         margins = study.criteria.errors_for(len(scores)) * errors
         lows, highs = scores - margins, scores + margins
         poor = scores[highs < threshold]
-        worst = (lows if poor.empty else poor).idxmin()
+        worst = str((lows if poor.empty else poor).idxmin())
         verdict = verdict_of(scores[worst], lows[worst], highs[worst], at_least=threshold, ideal=1)
         if len(poor):
             verb = "is a poor surrogate" if len(poor) == 1 else "are poor surrogates"

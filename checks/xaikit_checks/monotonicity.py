@@ -1,6 +1,7 @@
 """The check that predictions move in the expected direction, on average and row by row."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -55,7 +56,7 @@ class Monotonicity(Check):
         ]
         worst = max(found, key=lambda one: severity(one.status))
         text = " ".join(one.text for one in found)
-        return [xk.Finding(**vars(worst) | {"text": text})]
+        return [replace(worst, text=text)]
 
     def describe(self, tables: Tables, study: xk.Comparison) -> str:
         """Return the key of the section that shows the features' effects."""

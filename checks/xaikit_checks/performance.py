@@ -79,11 +79,25 @@ class Skill(_OfPerformance):
             raise xk.NotApplicable("the target does not vary")
         side = "lower" if skill >= 0 else "higher"
         text = f"{subject} {percent(abs(skill))} {side} than that of a constant prediction."
-        margin = criteria.errors_for() * error
+        margin = _errors(found, criteria) * error
         verdict = verdict_of(
             skill, skill - margin, skill + margin, at_least=threshold, ideal=threshold
         )
         return self.judged(_if_held_out(verdict, found, criteria), text, skill, threshold)
+
+
+def _errors(found: xk.Assessment | None, criteria: xk.Criteria, tests: int = 1) -> float:
+    """Return how many standard errors a difference in loss must exceed to be significant.
+
+    Losses are as skewed as the target. So this is the number of standard errors that the interval
+    of the target's total needs, which is more than the normal one for few or heavy-tailed claims.
+    """
+    normal = criteria.errors_for(tests)
+    if found is None or found.totals is None:
+        return normal
+    ratio, _, high, _ = ratio_intervals(found.totals, criteria.significance, tests=tests).iloc[-1]
+    needed = (high - ratio) / max(found.totals["stderr"].iloc[-1], 1e-5)
+    return float(np.clip(np.nan_to_num(needed), normal, 1e6))
 
 
 def _if_held_out(verdict: Verdict, found: xk.Assessment | None, criteria: xk.Criteria) -> Verdict:
@@ -232,7 +246,7 @@ class Overfitting(_OfPerformance):
         train, test = table["skill"].where(np.isfinite(table["loss"]), -np.inf)
         if not train > 0 or np.isnan(test):
             raise xk.NotApplicable("the model is no better than a constant on the training rows")
-        errors = criteria.errors_for(2) * table["skill_stderr"].fillna(0).to_numpy()
+        errors = _errors(found, criteria, 2) * table["skill_stderr"].fillna(0).to_numpy()
         # The first margin is Fieller's, for a ratio of skills that is at the threshold.
         margins = np.hypot((1 - threshold) * errors[0], errors[1]) / train, np.hypot(*errors)
         rules = [
@@ -310,6 +324,7 @@ def _loss_gap(study: xk.Comparison, challenge: xk.Challenge, threshold: float) -
         text = "The challenger's loss is not assessed: there is no target that suits both models."
         return xk.Finding("challenger", NOT_ASSESSED, text)
     (own, other, gap), criteria, margin = challenge.performance["loss"], study.criteria, 0.0
+    needed = _errors(study.assessment, criteria)
     if not np.isfinite([own, other]).all():
         whose, gain = ("model", 1.0) if np.isfinite(other) else ("challenger", -np.inf)
         text = f"The {whose}'s loss is infinite: it gives zero probability to an observed outcome."
@@ -317,8 +332,8 @@ def _loss_gap(study: xk.Comparison, challenge: xk.Challenge, threshold: float) -
         gain, text = 0.0, "The challenger has the same loss as the model."
     else:
         errors = abs(gap) / (challenge.performance["loss_stderr"]["gap"] or 1e-6 * abs(gap))
-        gain, is_clear = -gap / (own or 1), errors > criteria.errors_for()
-        margin = abs(gain) * criteria.errors_for() / errors
+        gain, is_clear = -gap / (own or 1), errors > needed
+        margin = abs(gain) * needed / errors
         how, side = ("predicts better", "lower") if gap < 0 else ("predicts worse", "higher")
         text = (
             f"The challenger {how if is_clear else 'ties with the model'}: its loss is "

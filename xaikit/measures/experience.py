@@ -185,11 +185,10 @@ class Experience:
         `groups` holds each row's group, numbered from 0, and there are at least `count` groups. For
         groups that may overlap, it is a Boolean matrix with a line for each group.
         """
-        groups = np.asarray(groups)
-        if groups.ndim == 1:
-            return self.table(self.sums(groups.astype(np.intp), count))
+        if np.ndim(groups) == 1:
+            return self.table(self.sums(np.asarray(groups, np.intp), count))
         amounts = np.ones(len(self.exposure)), self.exposure, self.actual, self.expected
-        return self.table(np.array([*amounts, *self._variances]) @ groups.T)
+        return self.table(np.array([*amounts, *self._variances]) @ np.asarray(groups, np.float64).T)
 
     def _dispersions(self, sums: Floats) -> dict[str, Floats]:
         """Return the columns that `ratio_intervals` needs: each group's variance over its mean."""

@@ -68,7 +68,7 @@ def _hashed(values: Floats) -> Hashes:
 
 def _occurrences(keys: Hashes, among: Hashes) -> Floats:
     codes, distinct = pd.factorize(among)
-    return np.append(np.bincount(codes), 0.0)[pd.Index(distinct).get_indexer(keys)]
+    return np.append(np.bincount(codes), 0.0)[pd.Index(distinct).get_indexer(pd.Index(keys))]
 
 
 def _beyond_repeats(train: _Keys, is_match: NDArray[np.bool_]) -> tuple[float, float]:
