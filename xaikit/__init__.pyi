@@ -1,5 +1,6 @@
 from . import extend as extend, plots as plots, testing as testing
-from .benchmarking import KnownProblem as KnownProblem, run_study as run_study
+from .benchmarking.study import run_study as run_study
+from .benchmarking.truth import KnownProblem as KnownProblem
 from .comparison.compare import compare as compare, compare_models as compare_models
 from .comparison.comparison import Comparison as Comparison
 from .comparison.diagnosis import Disagreement as Disagreement
@@ -52,7 +53,8 @@ from .problem.outputs import Outputs as Outputs
 from .problem.problem import Problem as Problem
 from .problem.product import Product as Product
 from .problem.suggestions import suggest_groups as suggest_groups
-from .report.document import Document as Document, add_trials as add_trials
+from .report.document import Document as Document
+from .report.trials import add_trials as add_trials
 from .results.assessment import (
     Assessment as Assessment,
     Challenge as Challenge,
@@ -74,6 +76,7 @@ from .results.parts import (
     Effects as Effects,
     Importances as Importances,
 )
+from .results.ranking import RankTests as RankTests
 from .results.trials import Trials as Trials
 from .surrogate.additive import (
     AdditiveSurrogate as AdditiveSurrogate,

@@ -1,7 +1,7 @@
 """Base classes and helpers for the authors of explainers, adapters, checks and metrics."""
 
 from xaikit.aliases import Bools as Bools, Floats as Floats, Ints as Ints, Name as Name
-from xaikit.benchmarking import SIMULATED as SIMULATED
+from xaikit.benchmarking.simulated import SIMULATED as SIMULATED
 from xaikit.comparison.checks import Check as Check, Tables as Tables
 from xaikit.comparison.comparison import AGREED as AGREED
 from xaikit.comparison.metrics import Metric as Metric, Scoring as Scoring

@@ -48,6 +48,7 @@ class CurveAreas(_AgainstReference):
     """
 
     name, order = "curve_areas", 2
+    higher_is_better = ("insertion",)
 
     def score(self, result: xk.Explanation, scoring: Scoring) -> dict[str, float]:
         """Return the areas under the deletion and insertion curves, by the trapezoidal rule."""

@@ -192,7 +192,15 @@ def study(
         Text, option("The methods, such as shapley,pdp. Default: eight built-in ones.", "NAMES")
     ] = None,
     problems: Annotated[
-        Text, option("The simulated problems, such as additive,three-way. Default: all.", "NAMES")
+        Text,
+        option(
+            "Simulated problems, such as additive,three-way, or set-up files of real ones, such as "
+            "glm.toml,gbm.toml. Default: every simulated one.",
+            "NAMES",
+        ),
+    ] = None,
+    metrics: Annotated[
+        Text, option("Further scores, such as infidelity,noise_floor.", "NAMES")
     ] = None,
     seeds: Annotated[int, option("How many random seeds. Default: 3.", "N")] = 3,
     budgets: Annotated[
@@ -209,21 +217,29 @@ def study(
     page: Annotated[
         Path | None, option("Write the tables and charts as an HTML page.", "FILE", "-o", "--html")
     ] = None,
+    latex: Annotated[
+        Path | None, option("Write a LaTeX table of each score, with mean ranks.", "FILE")
+    ] = None,
+    allow_pickle: flag.AllowPickle = False,
     quiet: flag.Quiet = False,
 ) -> None:
-    """Benchmark methods on simulated problems whose true explanations are known."""
-    from xaikit.benchmarking import run_study
+    """Benchmark methods on simulated problems with known explanations, or on your own models."""
+    from xaikit.benchmarking.study import run_study
     from xaikit.cli.job import Outputs
-    from xaikit.files.outputs import PAGE, TRIALS, write_text
-    from xaikit.report.document import Document, add_trials
+    from xaikit.cli.study import problems_in
+    from xaikit.files.outputs import LATEX, PAGE, TRIALS, write_text
+    from xaikit.report.document import Document
+    from xaikit.report.trials import add_trials
 
     if not all(budget.isdecimal() for budget in names_in(budgets)):
         raise InputError(f"--budgets takes whole numbers such as 500,2000, not {budgets!r}.")
-    Outputs().add_files({TRIALS: csv, PAGE: page})
+    chosen, files = problems_in(names_in(problems or ""), allow_pickle)
+    Outputs(files).add_files({TRIALS: csv, PAGE: page, LATEX: latex})
     sizes = [int(budget) for budget in names_in(budgets)]
     trials = run_study(
         names_in(explainers) if explainers else None,
-        names_in(problems) if problems else None,
+        chosen or None,
+        metrics=names_in(metrics or ""),
         seeds=seeds,
         budgets=sizes,
         rows=rows,
@@ -234,9 +250,12 @@ def study(
     if csv is not None:
         write_text(csv, trials.table.to_csv(index=False))
     if page is not None:
-        document = Document("Explainers against known truth, on simulated problems")
+        title = "Explainers against known truth, on simulated problems"
+        document = Document("A study of explainers" if files else title)
         add_trials(document, trials)
         document.save(page)
+    if latex is not None and trials.measures:
+        write_text(latex, "\n".join(map(trials.to_latex, trials.measures)))
     if not quiet:
         print("Error of attributions, at the largest budget")
         print(trials.summary().to_string(float_format="{:.3f}".format))

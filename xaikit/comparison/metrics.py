@@ -75,12 +75,15 @@ class Metric:
         as a column of ``Comparison.faithfulness``.
     order : int
         The order of the columns. The built-in metrics are all below 100.
+    higher_is_better : tuple of str
+        The names of its scores that are better when higher, by which `run_study` ranks methods.
     """
 
     name: str
     needs = "attributions"
     from_evidence = False
     order = 100
+    higher_is_better: tuple[str, ...] = ()
 
     def score(self, result: Explanation, scoring: Scoring) -> float | Mapping[str, float]:
         """Return one score, or several by name; or raise `NotApplicable` to give none."""

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from xaikit.errors import InputError, Interrupted
+from xaikit.files import latex
 
 
 def require_writable(path: Path) -> None:
@@ -176,6 +177,7 @@ STUDY = Kind("a saved study", _is_study)
 JSON = Kind("JSON that xaikit wrote", _is_json_export)
 WORKBOOK = Kind("a workbook with only xaikit's sheets", _is_workbook)
 ATTRIBUTIONS = Kind("a file of attributions that xaikit wrote", _is_attributions)
+LATEX = Kind("a LaTeX table that xaikit wrote", lambda p: starts_with(p, latex.MARK.encode()))
 TRIALS = Kind(
     "a table that xaikit study wrote", lambda p: starts_with(p, b"problem,explainer,seed,")
 )

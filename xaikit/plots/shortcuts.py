@@ -9,12 +9,11 @@ from matplotlib.axes import Axes
 
 from xaikit import plots
 from xaikit.comparison.comparison import Comparison
-from xaikit.errors import InputError, choices
 from xaikit.plots import style
+from xaikit.plots.trials import critical_difference, error_against_cost, mean_agreement
 from xaikit.plots.trust import disagreement
 from xaikit.results.explanation import Explanation
 from xaikit.results.ladder import Ladder
-from xaikit.results.trials import ERRORS, Trials
 
 
 def ladder(result: Ladder, *, ax: Axes | None = None) -> Axes:
@@ -32,41 +31,14 @@ def ladder(result: Ladder, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-_EXACT = 1e-4
-
-
-def error_against_cost(
-    trials: Trials, problem: str, error: str, cost: str, *, ax: Axes | None = None
-) -> Axes:
-    """Draw each explainer's mean error against its mean cost, a point for each budget.
-
-    The scale is logarithmic, so exact results are drawn at 0.0001.
-    """
-    table = trials.table
-    allowed = table["problem"].unique(), ERRORS, ("model_rows", "seconds")
-    for given, known in zip((problem, error, cost), allowed, strict=True):
-        if given not in list(known):
-            raise InputError(f"The benchmark has no {given!r}; {choices(given, known)}")
-    ax = style.axes_for(ax, (6, 4), grid="y")
-    entries, chosen = {}, table[table["problem"] == problem].astype({cost: float})
-    for number, (name, runs) in enumerate(chosen.groupby("explainer", sort=False)):
-        means = runs.groupby("budget", dropna=False)[[cost, error]].mean().dropna()
-        if len(means):
-            errors, look = means[error].clip(lower=_EXACT), style.numbered_style(number)
-            (entries[str(name)],) = ax.plot(means[cost], errors, markersize=5, **look)
-    ax.set(xscale="log", yscale="log", xlabel=cost.replace("_", " ").capitalize())
-    ax.set_ylabel(error.replace("_", " ").capitalize())
-    ax.set_title(style.plain(problem), loc="right", fontsize="medium")
-    style.legend_above(ax, entries.items())
-    return ax
-
-
 Options = ParamSpec("Options")
 Drawn = TypeVar("Drawn")
 
 SINGLE_CHARTS: dict[str, Callable[..., object]] = {
     "disagreement": disagreement,
     "ladder": ladder,
+    "pairs": mean_agreement,
+    "ranks": critical_difference,
     "trials": error_against_cost,
 }
 

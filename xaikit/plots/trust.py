@@ -3,8 +3,10 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 
+from xaikit.aliases import Floats
 from xaikit.comparison.comparison import Comparison
 from xaikit.comparison.diagnosis import CAUSES, Disagreement
 from xaikit.data.ranks import largest
@@ -41,6 +43,7 @@ def agreement(study: Comparison, of: str = "attributions", *, ax: Axes | None = 
     elif of == "importances":
         table, title = study.rank_agreement, "Rank agreement of importances"
         darkness = 1 - table.to_numpy()
+        table = table.mask(np.eye(len(table), dtype=np.bool_))
     else:
         cure = choices(of, ["attributions", "importances"])
         raise InputError(f"The agreement chart cannot show of={of!r}; {cure}")
@@ -48,13 +51,18 @@ def agreement(study: Comparison, of: str = "attributions", *, ax: Axes | None = 
         raise InputError(
             f"No method in this comparison gives {of}; run xk.compare with methods that do."
         )
+    return draw_matrix(table, darkness, title, ax)
+
+
+def draw_matrix(table: pd.DataFrame, darkness: Floats, title: str, ax: Axes | None) -> Axes:
+    """Draw a square table of numbers as a heat map, with each cell's darkness from 0 to 1."""
     ax = style.axes_for(ax, size_for(len(table)))
     edges = np.arange(len(table) + 1) - 0.5
     ax.pcolormesh(
         edges, edges, darkness, cmap="Blues", vmin=0, vmax=1, edgecolors="white", linewidth=1.5
     )
     for (row, column), value in np.ndenumerate(table.to_numpy()):
-        text = number_text(np.nan if row == column and of == "importances" else value, "z.2f")
+        text = number_text(value, "z.2f")
         colour = "white" if darkness[row, column] > 0.55 else style.INK
         ax.text(column, row, text, ha="center", va="center", color=colour)
     style.label_matrix(ax, [style.plain(name, 24) for name in table.index])

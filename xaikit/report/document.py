@@ -7,7 +7,7 @@ import os
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
 from importlib import resources
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -22,7 +22,6 @@ from xaikit.data.frames import index_as_columns
 from xaikit.data.text import decimals_for, number_text, percent, value_text
 from xaikit.errors import counted
 from xaikit.files.outputs import PAGE, write_text
-from xaikit.results.trials import Trials
 
 # SVG text is kept as text, so that the browser can render any alphabet. A fixed salt for the
 # elements' ids makes the page reproducible.
@@ -176,35 +175,3 @@ def _cells(column: pd.Series, spec: str | None) -> list[str]:
         return [number_text(value, spec or "z" + decimals_for(column)) for value in column]
     values = column.astype(object)
     return ["–" if value is None or value != value else str(value) for value in values]
-
-
-_SECTIONS = {
-    "attribution_error": ("Attributions", "The relative error against the true Shapley values."),
-    "effect_error": ("Effects", "The relative error against the true partial dependence."),
-    "importance_error": ("Importances", "The share of importance given to the wrong features."),
-}
-
-
-def add_trials(page: Document, trials: Trials) -> None:
-    """Add a benchmark's tables of errors, charts of error against cost, and failures to a page.
-
-    Parameters
-    ----------
-    page : Document
-        The page to add them to.
-    trials : Trials
-        The result of `run_study`.
-    """
-    for error, (heading, meaning) in _SECTIONS.items():
-        if not (summary := trials.summary(error).dropna(how="all")).empty:
-            page.section(heading, f"{meaning} Means over the seeds, at the largest budget.")
-            page.table(summary, ".3f")
-    text = "There is a point for each budget. Each cost includes predicting the data once."
-    page.section("Error against cost", text)
-    problems = trials.table["problem"].unique()
-    charts = {f"Error against cost on {name}": partial(trials.plot, name) for name in problems}
-    page.charts(charts, (5.4, 4))
-    if len(failed := trials.table.dropna(subset="failure")):
-        page.section("Runs that gave no result")
-        columns = ["problem", "explainer", "budget", "failure"]
-        page.table(failed[columns].drop_duplicates(ignore_index=True))

@@ -1,0 +1,1 @@
+"""Studies of explanation methods over many problems, with or without known truth."""
