@@ -14,6 +14,8 @@ nav:
       - Comparing methods: comparing.md
       - Factors, money and interactions: factors.md
       - Trust and disagreement: trust.md
+      - Which method should I use?: which-method.md
+      - Studies of methods: studies.md
       - Groups of columns: groups.md
       - Frequency times severity: products.md
       - Every class, and cross-validation: outputs.md

@@ -21,6 +21,7 @@ from common import arguments
 MOST_ROWS, MOST_FEATURES, BACKGROUND_ROWS = 4000, 10, 1000
 RANKED = ["shapley", "kernel_shap", "break_down", "lime", "pdp", "ale", "mid", "ebm"]
 OTHERS = ["tree_contributions", "permutation", "conditional_shapley"]
+SCORES = ["attribution_error", "kernel", "single", "leave_one_out"]
 CREDIT = (
     "Data: freMTPL2freq and the 2017 pricing game (Dutang and Charpentier, CASdatasets); Angoss "
     "carclaims; HMEQ (SAS); Lending Club, through R's modeldata; Ames (De Cock); HPC jobs (Kuhn "
@@ -141,6 +142,41 @@ def fit(model_for, data, seed):
 MODELS = {"GLM": glm, "boosted trees": boosted_trees, "neural network": network}
 
 
+def page_of(trials):
+    """Return the page: the tables that the manual quotes, and then every score."""
+    ranked, network_only = trials.select(explainers=RANKED), trials.select(models="neural network")
+    page = xk.Document("Which method should I use?")
+    page.text(
+        f"Each data set is cut to at most {MOST_ROWS:,} rows and {MOST_FEATURES} features. Errors "
+        "are measured against the model's own marginal Shapley values, so a method that aims at "
+        "something else has a gap that no budget closes.",
+        CREDIT,
+    )
+    page.findings(
+        f"By {score}, {ranks.index[0]} ranks first, with a mean rank of {ranks.iloc[0]:.2f}."
+        for score in SCORES
+        for ranks in [ranked.ranks(score)["mean_rank"]]
+    )
+    page.section("By kind of model", "Means over the data sets, at the largest budget.")
+    for measure in ("attribution_error", "effect_error", "importance_error", "model_rows"):
+        table = trials.summary(measure, by="model").dropna(how="all")
+        page.table(table, ",.0f" if measure == "model_rows" else ".3f", measure)
+    page.section("By budget", "For the neural networks, which are black boxes.")
+    by_budget = network_only.table.groupby(["explainer", "budget"], sort=False)
+    page.table(by_budget[["attribution_error", "model_rows"]].mean().astype(float).dropna())
+    page.section(
+        "Mean ranks",
+        "Of the methods that give marginal attributions for every model. The last three scores are "
+        "infidelities, which differ in how they choose the features to fix.",
+    )
+    page.table(pd.DataFrame({score: ranked.ranks(score)["mean_rank"] for score in SCORES}), ".2f")
+    page.section("All eleven methods")
+    page.charts({"Distance between attributions": trials.plot_agreement}, (8, 5.6))
+    page.text("The rest of this page covers the eight methods that are ranked.")
+    xk.add_trials(page, ranked)
+    return page
+
+
 def main():
     """Run or resume the study, and write its page, its table of runs and its LaTeX tables."""
     given = arguments(__file__, __doc__, seeds=1, rows=20, jobs=-1)
@@ -158,6 +194,12 @@ def main():
         folder=folder,
         progress=True,
     )
+    given.page.with_suffix(".csv").write_text(trials.table.to_csv(index=False), "utf-8")
+    ranked = trials.select(explainers=RANKED)
+    given.page.with_suffix(".tex").write_text("\n".join(map(ranked.to_latex, SCORES)), "utf-8")
+    figure = ranked.plot_ranks().figure
+    figure.savefig(given.page.with_suffix(".png"), dpi=110)
+    print(page_of(trials).save(given.page))
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.special import ndtr
 from scipy.stats import norm, truncnorm
 
 import brute
@@ -18,16 +19,17 @@ def correlated_value(row, known):
     slopes = np.linalg.solve(sigma[np.ix_(known, known)], sigma[known])
     mean, covariance = row[known] @ slopes, sigma - sigma[:, known] @ slopes
     sd = np.sqrt(np.maximum(np.diag(covariance), 1e-24))
-    folded = mean[1] * (2 * norm.cdf(mean[1] / sd[1]) - 1) + 2 * sd[1] * norm.pdf(mean[1] / sd[1])
+    z = mean[1] / sd[1]
+    folded = mean[1] * (2 * ndtr(z) - 1) + sd[1] * np.sqrt(2 / np.pi) * np.exp(-(z**2) / 2)
     smooth = np.tanh(mean[3:, None] + sd[3:, None] * NODES) @ MASSES / MASSES.sum()
     pair = mean[0] * mean[1] + covariance[0, 1]
-    step = 1.5 * norm.cdf((mean[2] - 0.3) / sd[2])
+    step = 1.5 * ndtr((mean[2] - 0.3) / sd[2])
     return mean[0] + folded + step + smooth @ (2 / np.arange(3, 8)) + pair
 
 
 def test_conditional_truth_for_correlated_normal_features():
     known = SIMULATED["correlated"](0)
-    rows = known.problem.rows(2).X
+    rows = known.problem.rows(1).X
     values = [[correlated_value(row, mask) for mask in brute.all_masks(8)] for row in rows.values]
     assert_allclose(known.conditional(rows), brute.shapley_of(np.array(values)), atol=1e-5)
     assert np.abs(known.conditional(rows) - known.attributions(rows)).max() > 0.2

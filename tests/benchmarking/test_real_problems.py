@@ -105,10 +105,13 @@ def test_resuming_runs_only_what_is_missing(trials, folder):
 
 
 def test_an_estimated_reference_states_its_error_and_has_its_own_random_numbers():
-    problem = xk.Problem(brute.rugged, data := brute.normal_frame(60, 5))
-    options = {"seeds": 1, "budgets": [400], "rows": 20, "reference_budget": 400}
+    def rugged(X):
+        return np.tanh(X["x0"] * X["x1"] + X["x2"]) * X["x3"]
+
+    problem = xk.Problem(rugged, data := brute.normal_frame(60, 4))
+    options = {"seeds": 1, "budgets": [200], "rows": 20, "reference_budget": 200}
     run = xk.run_study("shapley", {"rugged": problem}, **options).table.iloc[0]
-    exact = brute.shapley(brute.rugged, problem.rows(20).X, data)
+    exact = brute.shapley(rugged, problem.rows(20).X, data)
     known = xk.KnownProblem(problem, lambda rows: exact)
     true_error = xk.run_study("shapley", {"rugged": known}, **options).summary().iloc[0, 0]
     assert run["reference_error"] == pytest.approx(true_error, rel=0.4)

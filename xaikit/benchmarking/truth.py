@@ -58,12 +58,10 @@ class Truth:
         self.problem, self.rows = problem, problem.rows(rows)
         self._values: dict[str, tuple[Floats, float]] = {}
         self._effect: Callable[[Name, pd.Series], Floats] | None = None
+        self._conditional: Callable[[pd.DataFrame], Floats] | None = None
         if isinstance(made, KnownProblem):
-            self._effect = made.effect
-            stated = {"marginal": made.attributions, "conditional": made.conditional}
-            for kind, values_of in stated.items():
-                if values_of is not None:
-                    self._values[kind] = _in_order(values_of(self.rows.X), self.rows), 0.0
+            self._effect, self._conditional = made.effect, made.conditional
+            self._values["marginal"] = _in_order(made.attributions(self.rows.X), self.rows), 0.0
         elif problem.engine.route != "stored":
             # The reference must not share its random numbers with the methods that it scores.
             engine = problem.engine.for_run(Run(int(problem.rng("truth").integers(2**31))))
@@ -76,12 +74,15 @@ class Truth:
 
         Raise `NotApplicable` if there is no truth for the result's value function.
         """
-        if result.value_function not in self._values:
+        kind = result.value_function
+        if kind == "conditional" and kind not in self._values and self._conditional is not None:
+            self._values[kind] = _in_order(self._conditional(self.rows.X), self.rows), 0.0
+        if kind not in self._values:
             raise NotApplicable(
-                f"There are no true {result.value_function} Shapley values to measure errors "
+                f"There are no true {kind} Shapley values to measure errors "
                 "against; state them in an xk.KnownProblem."
             )
-        truth, own_error = self._values[result.value_function]
+        truth, own_error = self._values[kind]
         found, features = {"reference_error": own_error}, self.problem.features
         if result.attributions is not None:
             gap = result.attributions.values.to_numpy() - truth
@@ -90,7 +91,7 @@ class Truth:
             true_shares = shares(self.rows.weights @ np.abs(truth), quadratic=False)
             given = part.shares.reindex(features).to_numpy()
             found["importance_error"] = variation(given, true_shares)
-        if result.value_function == "marginal":
+        if kind == "marginal":
             found["effect_error"] = self._effect_error(result)
         return found
 

@@ -177,7 +177,9 @@ STUDY = Kind("a saved study", _is_study)
 JSON = Kind("JSON that xaikit wrote", _is_json_export)
 WORKBOOK = Kind("a workbook with only xaikit's sheets", _is_workbook)
 ATTRIBUTIONS = Kind("a file of attributions that xaikit wrote", _is_attributions)
-LATEX = Kind("a LaTeX table that xaikit wrote", lambda p: starts_with(p, latex.MARK.encode()))
+LATEX = Kind(
+    "a LaTeX table that xaikit wrote", lambda p: starts_with(p, re.escape(latex.MARK).encode())
+)
 TRIALS = Kind(
     "a table that xaikit study wrote", lambda p: starts_with(p, b"problem,explainer,seed,")
 )

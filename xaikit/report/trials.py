@@ -46,7 +46,8 @@ def add_trials(page: Document, trials: Trials) -> None:
             for name in scored.loc[scored["model"].isna(), "problem"].unique()
         }
         page.charts(charts, (5.4, 4))
-    _add_agreement(page, trials)
+    if table["explainer"].nunique() > 1:
+        _add_agreement(page, trials)
     for column, heading in {"failure": "Runs that gave no result", "note": "Notes"}.items():
         if len(having := table.dropna(subset=column)):
             page.section(heading)
