@@ -3,7 +3,8 @@
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
+from matplotlib.axis import Axis
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from xaikit.errors import InputError, choices, counted
 from xaikit.plots import style
@@ -45,6 +46,8 @@ def error_against_cost(
     ax.set(xlabel=_words(cost).capitalize(), ylabel=_words(error).capitalize())
     if entries:
         ax.set(xscale="log", yscale="log" if is_log else "linear")
+        for axis in (ax.xaxis, ax.yaxis)[: 1 + is_log]:
+            _label_plainly(axis)
         style.legend_above(ax, entries.items())
     else:
         ax.text(0.5, 0.5, "No run has this score", ha="center", transform=ax.transAxes)
@@ -53,6 +56,15 @@ def error_against_cost(
     where += [*chosen["model"].dropna()[:1]] if chosen["model"].nunique(dropna=False) == 1 else []
     ax.set_xlabel(f"{ax.get_xlabel()} ({', '.join(style.plain(name, 28) for name in where)})")
     return ax
+
+
+def _label_plainly(axis: Axis) -> None:
+    """Label a logarithmic axis with decimals, and between the powers of ten if it is short."""
+    low, high = axis.get_data_interval()
+    multiples = (1,) if high > 100 * low else (1, 2, 5) if high > 3 * low else range(1, 10)
+    axis.set_major_locator(LogLocator(subs=list(multiples)))
+    axis.set_major_formatter(lambda tick, _: f"{tick:,.10g}")
+    axis.set_minor_formatter(NullFormatter())
 
 
 def size_for_ranks(methods: int) -> tuple[float, float]:

@@ -241,8 +241,8 @@ class Trials(Result):
         require_known("measure", measure, known)
         table = self.table.fillna({"budget": 0}).astype({measure: np.float64})
         table["model"] = table["model"].where(table["model"].notna(), "(none)")
-        largest: pd.Series = table.groupby("explainer")["budget"].transform("max")
-        return table[table["budget"] == largest]
+        largest = table.groupby("explainer")["budget"].transform("max")
+        return cast("pd.DataFrame", table[table["budget"] == largest])
 
     def _losses(self, measure: str) -> pd.DataFrame:
         """Return scores that are lower when better, with a row per case and a column per method."""
