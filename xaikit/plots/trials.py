@@ -94,7 +94,7 @@ def critical_difference(tests: RankTests, measure: str, *, ax: Axes | None = Non
         )
     ax.scatter(ranks, np.zeros(count), 18, style.INK, zorder=4, clip_on=False)
     for number, group in enumerate(groups):
-        ends = ranks[group[0]] - margin / 4, ranks[group[-1]] + margin / 4
+        ends = ranks[group[0]] - 1e-3, ranks[group[-1]] + 1e-3  # so that a tie shows as a dot
         y = 0.5 + 0.45 * number
         ax.plot(ends, [y, y], color=style.BLUE, lw=3.5, solid_capstyle="round", clip_on=False)
     ax.set(xlim=(1, count), ylim=(first_label + left - 0.4, 0), yticks=[])

@@ -242,7 +242,7 @@ class Trials(Result):
         table = self.table.fillna({"budget": 0}).astype({measure: np.float64})
         table["model"] = table["model"].where(table["model"].notna(), "(none)")
         largest = table.groupby("explainer")["budget"].transform("max")
-        return cast("pd.DataFrame", table[table["budget"] == largest])
+        return table[table["budget"] == largest]
 
     def _losses(self, measure: str) -> pd.DataFrame:
         """Return scores that are lower when better, with a row per case and a column per method."""
@@ -253,7 +253,7 @@ class Trials(Result):
             raise InputError(
                 f"No run has a score for {measure!r}; read the table's columns failure and note."
             )
-        return -scores if measure in self.higher_is_better else scores
+        return cast("pd.DataFrame", -scores if measure in self.higher_is_better else scores)
 
     def _sections(self) -> list[tuple[str, pd.DataFrame | None]]:
         sections: list[tuple[str, pd.DataFrame | None]] = [
