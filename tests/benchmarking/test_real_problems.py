@@ -90,6 +90,14 @@ def test_a_model_that_fails_is_a_row_for_each_method(trials):
     assert not trials.ranks()["missing"].any()  # no method is to blame
 
 
+def test_the_page_lists_each_failure_once(trials, tmp_path):
+    page = xk.Document("Failures")
+    xk.add_trials(page, trials.select(models="broken"))
+    text = page.save(tmp_path / "page.html").read_text("utf-8")
+    assert text.count("did not converge") == 1
+    assert "shapley, pdp, break_down" in text
+
+
 def test_resuming_runs_only_what_is_missing(trials, folder):
     fitted = []
 

@@ -127,8 +127,8 @@ class Plan:
                     trial.add("note", f"No {metric.name}: {str(reason).rstrip('.')}.")
                 except Exception as error:
                     trial.add("failure", f"The metric {metric.name} failed: {describe(error)}")
-            for note in () if evidence is None else evidence.notes:
-                trial.add("note", f"For the metrics: {note}")
+            if evidence is not None and evidence.notes:
+                trial.add("note", f"For the metrics: {' '.join(evidence.notes)}")
 
 
 def _in_new_run(truth: Truth) -> Problem:

@@ -51,9 +51,9 @@ def add_trials(page: Document, trials: Trials) -> None:
     for column, heading in {"failure": "Runs that gave no result", "note": "Notes"}.items():
         if len(having := table.dropna(subset=column)):
             page.section(heading)
-            groups = having.groupby(["explainer", column], sort=False)
-            where = groups["problem"].agg(lambda names: ", ".join(names.unique()))
-            page.table(where.to_frame("problems").assign(runs=groups.size()).reset_index())
+            groups = having.groupby(column, sort=False)
+            where = groups[["explainer", "problem"]].agg(lambda names: ", ".join(names.unique()))
+            page.table(where.assign(runs=groups.size()).reset_index())
 
 
 def _add_measure(page: Document, trials: Trials, measure: str) -> None:
