@@ -2,6 +2,8 @@
 
 from functools import partial
 
+import pandas as pd
+
 from xaikit.errors import counted
 from xaikit.plots.trials import size_for_ranks
 from xaikit.plots.trust import size_for
@@ -52,8 +54,8 @@ def add_trials(page: Document, trials: Trials) -> None:
         if len(having := table.dropna(subset=column)):
             page.section(heading)
             groups = having.groupby(column, sort=False)
-            where = groups[["explainer", "problem"]].agg(lambda names: ", ".join(names.unique()))
-            page.table(where.assign(runs=groups.size()).reset_index())
+            where = {key: groups[key].unique().map(", ".join) for key in ("explainer", "problem")}
+            page.table(pd.DataFrame(where).assign(runs=groups.size()).reset_index())
 
 
 def _add_measure(page: Document, trials: Trials, measure: str) -> None:
