@@ -23,6 +23,7 @@ nav:
       - Decisions and reasons: decisions.md
       - White boxes: white-boxes.md
       - Regions: regions.md
+      - Tariffs: tariffs.md
       - Large data and slow models: scale.md
       - Writing an explainer or an adapter: plugins.md
       - Writing a check or a metric: checks.md

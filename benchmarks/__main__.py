@@ -23,6 +23,7 @@ from benchmarks import (
     scale,
     speed,
     sweep,
+    tariffs,
 )
 from benchmarks.measure import in_own_process, measure
 
@@ -41,6 +42,7 @@ OTHERS = {
     "sage": importance.report_sage,
     "start-up": scale.start_up,
     "streaming": scale.streaming,
+    "tariff": tariffs.report,
 }
 
 

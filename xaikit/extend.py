@@ -42,7 +42,11 @@ from xaikit.engine.shapley.estimate import (
 )
 from xaikit.engine.shapley.games import shapley_of_tables as shapley_of_tables
 from xaikit.errors import counted as counted, require_count as require_count
-from xaikit.explaining.derived import strengths_of as strengths_of
+from xaikit.explaining.balancing import (
+    balancing_shift as balancing_shift,
+    exposure_of as exposure_of,
+)
+from xaikit.explaining.derived import score_fit as score_fit, strengths_of as strengths_of
 from xaikit.explaining.protocol import Tags as Tags
 from xaikit.measures.agreement import distance as distance
 from xaikit.measures.confusion import Confusion as Confusion, rate_interval as rate_interval
@@ -62,6 +66,7 @@ from xaikit.results.criteria import (
     Section as Section,
     status_of as status_of,
 )
+from xaikit.results.frontier import frontier_chart as frontier_chart
 from xaikit.results.verdicts import Verdict as Verdict, verdict_of as verdict_of
 from xaikit.surrogate.axes import GroupLevels as GroupLevels
 from xaikit.threads import (

@@ -4,6 +4,7 @@ from xaikit.plots.attribution import beeswarm, waterfall
 from xaikit.plots.components import components
 from xaikit.plots.drift import drift
 from xaikit.plots.effect import effects, ice, profile
+from xaikit.plots.frontier import frontier
 from xaikit.plots.importance import importances, terms
 from xaikit.plots.outputs import effects_by_output, importances_by_output
 from xaikit.plots.pair import pair, scatter, surface
@@ -23,6 +24,7 @@ __all__ = [
     "drift",
     "effects",
     "effects_by_output",
+    "frontier",
     "ice",
     "importances",
     "importances_by_output",
