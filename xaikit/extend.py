@@ -44,7 +44,6 @@ from xaikit.engine.shapley.games import shapley_of_tables as shapley_of_tables
 from xaikit.errors import counted as counted, require_count as require_count
 from xaikit.explaining.balancing import (
     balancing_shift as balancing_shift,
-    exposure_of as exposure_of,
 )
 from xaikit.explaining.derived import score_fit as score_fit, strengths_of as strengths_of
 from xaikit.explaining.protocol import Tags as Tags

@@ -4,17 +4,10 @@ import numpy as np
 
 from xaikit.aliases import Floats
 from xaikit.data.sample import Sample
-from xaikit.engine.links import LOG, SOFTMAX
+from xaikit.engine.links import SOFTMAX
 from xaikit.engine.scale import Scale
 from xaikit.errors import InputError
 from xaikit.problem.problem import Problem
-
-
-def exposure_of(problem: Problem, rows: Sample) -> Floats:
-    """Return each row's exposure: its weight, times exp(offset) if that is on a log link."""
-    if rows.offset is None or problem.scale.model_link != LOG:
-        return rows.weights
-    return rows.weights * np.exp(rows.offset)
 
 
 def balancing_shift(problem: Problem, rows: Sample, fit: Floats) -> float:

@@ -1,7 +1,8 @@
 """Editing an additive model's main effects, and measuring the change in its loss and fit."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from xaikit.data.frames import as_numbers, is_time
 from xaikit.data.text import percent, value_text
 from xaikit.engine.links import LINKS, SOFTMAX
 from xaikit.errors import InputError, choices, listing
+from xaikit.explaining.balancing import mean_response, restoring_shift
 from xaikit.measures.weighted import uninterpreted
 from xaikit.problem.problem import Problem
 from xaikit.results.base import Result
@@ -236,11 +238,7 @@ def edit(
     link = problem.link if model.link == problem.link.name else LINKS[model.link]
     scores = [version.predict(sample.X) for version in (model, edited)]
     rows, notes, on_own_link = {}, [], replace(scale, link=link)
-
-    def mean_of(score: Floats) -> float:
-        response = on_own_link.response_from_eta(score, sample.offset)
-        return float(np.average(response, weights=sample.weights))
-
+    mean_of = partial(mean_response, on_own_link, sample)
     if link == SOFTMAX and rebalance:
         raise InputError(
             "One class's softmax score has no total to rebalance; leave rebalance out, or explain "
@@ -248,7 +246,7 @@ def edit(
         )
     if link != SOFTMAX:
         old_mean, new_mean = map(mean_of, scores)
-        shift = _restoring_shift(mean_of, *scores) if rebalance else 0.0
+        shift = restoring_shift(on_own_link, sample, *scores) if rebalance else 0.0
         edited, scores[1] = replace(edited, intercept=edited.intercept + shift), scores[1] + shift
         notes += _total_notes(old_mean, new_mean, shift if rebalance else None)
     if link == SOFTMAX:
@@ -271,19 +269,6 @@ def edit(
     notes += [f"The pairwise terms with {name} are unchanged." for name in also_paired]
     columns = ["before", "after", "change", "stderr"]
     return Edited(edited, pd.DataFrame(rows, columns).T, tuple(notes))
-
-
-def _restoring_shift(mean_of: Callable[[Floats], float], old: Floats, new: Floats) -> float:
-    """Return the constant that gives the `new` scores the mean prediction of the `old` ones."""
-    from scipy.optimize import brentq
-
-    # One end puts every score at or below its old value, and the other at or above it.
-    wanted, ends = mean_of(old), ((old - new).min() - 1e-9, (old - new).max() + 1e-9)
-    if not (mean_of(new + ends[0]) - wanted) * (mean_of(new + ends[1]) - wanted) <= 0:
-        raise InputError(
-            "No intercept restores the total within the range of the link; leave rebalance out."
-        )
-    return float(brentq(lambda shift: mean_of(new + shift) - wanted, *ends, xtol=1e-14))
 
 
 def _total_notes(old: float, new: float, shift: float | None) -> list[str]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import xaikit as xk
-from xaikit.extend import Bools, Floats, Ints, Name, exposure_of
+from xaikit.extend import Bools, Floats, Ints, Name, experience_of
 from xaikit_explainers.tariff.cuts import MOST_BINS, finest_axis, thinned
 
 _SWEEPS, _PRIOR_ROWS = 4, 2
@@ -85,7 +85,7 @@ def binned(
     axes = [finest_axis(problem, name, sample.X[name], cuts.get(name)) for name in sample.X]
     codes = [axis.basis(sample.X[axis.feature]).first for axis in axes]
     eta, weights = problem.engine.predict(sample), sample.weights / sample.weights.sum()
-    exposure = exposure_of(problem, sample)
+    exposure = experience_of(problem, sample).exposure
     exposure = exposure / exposure.sum()
     effects, residuals = _main_effects(codes, [axis.size for axis in axes], eta, weights)
     bins, variances = [], np.zeros(len(axes))
