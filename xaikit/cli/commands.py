@@ -31,6 +31,9 @@ def compare(
     features: flag.Features = None,
     group: flag.Group = None,
     label: flag.Label = None,
+    protected: Annotated[
+        Text, option("Columns by which to check fairness, such as sex,age.", "NAMES")
+    ] = None,
     predictions: flag.Predictions = None,
     product: flag.Product = None,
     challenger: Annotated[

@@ -100,7 +100,7 @@ def _unpickled(path: Path, allow_pickle: bool) -> Any:
 
 
 _MOST_CELLS_IN_MEMORY = 100_000_000
-_ROLES = ("target", "weight", "offset", "label")
+_ROLES = ("target", "weight", "offset", "label", "protected")
 
 Table = pd.DataFrame | Partitioned
 

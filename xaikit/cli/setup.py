@@ -47,6 +47,7 @@ class Setup:
     weight: str | None = None
     offset: str | None = None
     label: str | None = None
+    protected: str | list[str] | dict[str, list[float]] | None = None
     features: list[str] | None = None
     groups: dict[str, list[str]] | None = None
     includes_offset: bool | None = None
@@ -95,7 +96,7 @@ class Setup:
         if len(named) > 1:
             written = {key: written[key] for key in written if key not in ("model", "models")}
         given = {f.name: flags[f.name] for f in fields(cls) if flags.get(f.name) is not None}
-        for key in ("features", "explainers", "increasing", "decreasing"):
+        for key in ("features", "explainers", "increasing", "decreasing", "protected"):
             if key in given:
                 given[key] = names_in(given[key])
         if flags.get("group"):

@@ -41,6 +41,8 @@ class Sample:
     whole : Stream or None
         If these rows are a sample of a partitioned table, the way to read the full table: see
         `Problem.total`.
+    protected : numpy.ndarray or None
+        Each row's group in each of ``problem.protected``, of shape (rows, columns).
     """
 
     X: pd.DataFrame
@@ -52,6 +54,7 @@ class Sample:
     labels: pd.Index | None = None
     numbered: Ints | None = None
     whole: Any = None
+    protected: Ints | None = None
 
     def __len__(self) -> int:
         return len(self.X)
@@ -60,7 +63,7 @@ class Sample:
         """Return the rows at these positions."""
         parts: dict[str, Any] = {
             name: part[positions]
-            for name in ("weights", "target", "offset", "stored", "labels")
+            for name in ("weights", "target", "offset", "stored", "labels", "protected")
             if (part := getattr(self, name)) is not None
         }
         return Sample(self.X.take(positions), **parts, origin=(self, positions))

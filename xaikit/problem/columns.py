@@ -65,14 +65,17 @@ def as_names(features: Any) -> list[Name]:
     return [features] if isinstance(features, str) else list(features)
 
 
-def choose_columns(model: Any, held: pd.DataFrame, test: Any, asked: Any, roles: Roles) -> Columns:
+def choose_columns(
+    model: Any, held: pd.DataFrame, test: Any, asked: Any, roles: Roles, unread: Sequence[Name] = ()
+) -> Columns:
     """Return the `Columns` that a model takes, and those to explain.
 
     `held` is the data in its original dtypes, and `asked` is the user's ``features`` argument.
+    `unread` are the protected columns that the model does not take.
     """
     listed = [] if asked is None else as_names(asked)
     own = model_inputs(model, list(held.columns), listed)
-    taken = {role.name for role in roles}
+    taken = {role.name for role in roles}.union(unread)
     usual = [name for name in held if name not in taken] if own is None else own
     features = usual if asked is None else listed
     columns = Columns(features, features if own is None else own, own is None and asked is None)

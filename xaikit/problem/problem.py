@@ -26,8 +26,8 @@ from xaikit.engine.state import Run, random_for
 from xaikit.errors import InputError, require_count
 from xaikit.measures.losses import Loss, as_loss
 from xaikit.measures.weighted import Estimate, Tally
-from xaikit.problem import defaults, grouping, samples
-from xaikit.problem.columns import check_column_order, choose_columns
+from xaikit.problem import defaults, grouping, protected as protection, samples
+from xaikit.problem.columns import as_names, check_column_order, choose_columns
 from xaikit.problem.ground_truth import checked_model
 
 DEFAULT_ROWS = 1000
@@ -70,6 +70,10 @@ class Problem:
         The offset that the model was trained with, on the model's own link scale, such as the log
         of the exposure. It is used only for losses, and gets no attribution. `target`, `weight` and
         `offset` can be arrays only if there is no `test`.
+    protected : name, list of names or mapping, optional
+        Columns such as sex or age, by whose groups `compare` checks fairness. They are features
+        only if the model reads them. A numeric column with over 10 values is cut into five bands of
+        about equal weight, or at the upper ends that a mapping gives: ``{"age": [24, 64]}``.
     link : str or Link, optional
         The scale on which predictions are explained, such as ``"log"`` or ``"logit"``. The default
         is the model's own link, on which its terms or trees add up. Use ``"identity"`` to explain
@@ -161,6 +165,7 @@ class Problem:
         target: Any = None,
         weight: Any = None,
         offset: Any = None,
+        protected: Any = None,
         link: str | Link | None = None,
         loss: str | Callable[..., Any] | None = None,
         output: Name = None,
@@ -191,16 +196,20 @@ class Problem:
                     "read from both data= and test=."
                 )
 
+        cuts = protection.declared(protected, roles)
+
         # Load the tables, sampling any that are partitioned, and choose the features.
         optional = {"test": test, "background": background}
         given = {"data": data} | {what: t for what, t in optional.items() if t is not None}
         models = [model] if challenger is None else [model, challenger]
-        surveys = samples.survey_partitioned(given, models, features, roles, int(seed))
+        surveys = samples.survey_partitioned(given, models, features, roles, int(seed), cuts)
         given |= {what: survey.frame for what, survey in surveys.items()}
         table = given["data"]
         frame = samples.read_data(table, model, features)
         held = table if isinstance(table, pd.DataFrame) else frame  # in its original dtypes
-        columns = choose_columns(model, held, given.get("test"), features, roles)
+        listed = None if features is None else as_names(features)
+        unread = protection.unread(model, held, listed, roles, cuts)
+        columns = choose_columns(model, held, given.get("test"), listed, roles, unread)
         names: list[Name] = list(frame.columns)
         given["data"] = frame
         tables = {what: _as_frame(t, what, columns.features, names) for what, t in given.items()}
@@ -217,7 +226,8 @@ class Problem:
         schema = grouping.with_groups(schema, groups, tables, roles, table)
         grouped, inputs = grouping.of_groups(adapted, schema, columns.inputs)
         adapted = adapted if roles.predictions.given else grouped
-        reader = samples.Reader(schema, roles, adapted, scale)
+        reader = samples.Reader(schema, roles, adapted, scale, protection.describe(cuts, tables, roles))
+        notes += protection.notes_on(cuts, columns.features)
         read = {key: samples.read_rows(reader, tables[key], surveys.get(key), key) for key in given}
         train, scoring = read["data"], read.get("test", read["data"])
         population = read.get("background", train).without_zero_weights()
@@ -262,7 +272,7 @@ class Problem:
             inputs=tuple(inputs),
             roles=roles.names,
             notes=(*columns.notes, *notes, *grouping.notes_on(schema)),
-            spare_columns=samples.spare_columns(frame, columns.features, roles),
+            spare_columns=samples.spare_columns(frame, [*columns.features, *cuts], roles),
             challenger=None,
             _columns=names,
             _grids=Grids(schema, population),
@@ -288,6 +298,11 @@ class Problem:
     def groups(self) -> dict[Name, list[Name]]:
         """The members of each feature that is a group of columns."""
         return self.schema.groups
+
+    @property
+    def protected(self) -> "dict[Name, protection.Protected]":
+        """Each protected column with its groups, by its name."""
+        return dict(self.reader.protected)
 
     @property
     def scale(self) -> Scale:

@@ -1,7 +1,7 @@
 """Turning the user's tables into samples: whole, or a batch at a time if they are partitioned."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from typing import Any
 
@@ -23,6 +23,7 @@ from xaikit.files.partitions import Part, Partitioned
 from xaikit.files.survey import Survey, survey
 from xaikit.parallel.workers import distribute
 from xaikit.problem.columns import as_names
+from xaikit.problem.protected import Protected, places
 
 _MOST_SPARE_COLUMNS = 30
 
@@ -36,7 +37,12 @@ def read_data(data: Any, model: Any, features: Any) -> pd.DataFrame:
 
 
 def survey_partitioned(
-    tables: Mapping[str, Any], models: Sequence[Any], features: Any, roles: Roles, seed: int
+    tables: Mapping[str, Any],
+    models: Sequence[Any],
+    features: Any,
+    roles: Roles,
+    seed: int,
+    protected: Iterable[Name] = (),
 ) -> dict[str, Survey]:
     """Sample each table that is not in memory, reading only the columns that are needed."""
     found = {what: table for what, table in tables.items() if isinstance(table, Survey)}
@@ -49,7 +55,7 @@ def survey_partitioned(
                 "input as the name of a column, not as values."
             )
         own = [model_inputs(model, table.columns) for model in models]
-        names = [*as_names(() if features is None else features)]
+        names = [*as_names(() if features is None else features), *protected]
         names += [name for inputs in own for name in inputs or ()]
         identifiers: list[Name] = []
         if features is None and own[0] is None:
@@ -101,6 +107,7 @@ class Reader:
     roles: Roles
     model: AdaptedModel
     scale: Scale
+    protected: Mapping[Name, Protected] = field(default_factory=dict)
 
     def full(self, frame: pd.DataFrame, what: str, is_part: bool = False) -> Sample:
         """Return the ``data`` or ``test`` table as a `Sample`. It needs every role's column.
@@ -115,6 +122,7 @@ class Reader:
             offset.numbers(frame, what) if offset.given else None,
             self._stored(frame, what),
             labels=self._labels(frame, what) if self.roles.label.given else None,
+            protected=places(self.protected, frame),
         )
 
     def features_of(self, frame: pd.DataFrame, what: str) -> Sample:
