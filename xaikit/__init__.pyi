@@ -67,6 +67,7 @@ from .results.explanation import (
     Explanation as Explanation,
     Provenance as Provenance,
 )
+from .results.fairness import Fairness as Fairness
 from .results.game import Game as Game
 from .results.ladder import Ladder as Ladder
 from .results.outputs import OutputExplanations as OutputExplanations
@@ -90,3 +91,4 @@ from .surrogate.axes import (
     Spline as Spline,
     Steps as Steps,
 )
+from .validation.discrimination import discrimination_free_price as discrimination_free_price

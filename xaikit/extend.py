@@ -43,10 +43,17 @@ from xaikit.explaining.derived import strengths_of as strengths_of
 from xaikit.explaining.protocol import Tags as Tags
 from xaikit.measures.agreement import distance as distance
 from xaikit.measures.confusion import Confusion as Confusion, rate_interval as rate_interval
-from xaikit.measures.experience import FEWEST_ROWS as FEWEST_ROWS, Experience as Experience
+from xaikit.measures.experience import (
+    FEWEST_ROWS as FEWEST_ROWS,
+    Experience as Experience,
+    neighbours_merged as neighbours_merged,
+    pooled as pooled,
+)
 from xaikit.measures.intervals import ratio_intervals as ratio_intervals
 from xaikit.measures.losses import LOG_LOSS_EPSILON as LOG_LOSS_EPSILON, as_loss as as_loss
 from xaikit.plugins import require_package as require_package
+from xaikit.problem.folds import by_model as by_model
+from xaikit.problem.protected import Protected as Protected
 from xaikit.progress import track as track
 from xaikit.results.assessment import THIN_ROWS as THIN_ROWS
 from xaikit.results.criteria import (
@@ -68,4 +75,5 @@ from xaikit.threads import (
     in_parallel as in_parallel,
     thread_count as thread_count,
 )
+from xaikit.validation.discrimination import Counterfactuals as Counterfactuals
 from xaikit.validation.performance import experience_of as experience_of

@@ -31,6 +31,9 @@ class Check:
         The default of each threshold, by the name that `Criteria` and the set-up file use.
     are_shares : bool
         Whether the thresholds are shares from 0 to 1, which the page shows as percentages.
+    needs_role : str or None
+        A key of ``Problem.roles``, such as ``"protected"``. For a problem without it the check is
+        not run, and has no findings.
     order : int
         Findings of one status are listed in this order. The built-in checks are all below 100.
     judges_parts : bool
@@ -41,6 +44,7 @@ class Check:
     name: str
     thresholds: Mapping[str, float] = MappingProxyType({})
     are_shares = False
+    needs_role: str | None = None
     order = 100
     judges_parts = False
 
@@ -71,6 +75,11 @@ def all_checks(extra: Iterable[Check] = ()) -> dict[str, Check]:
     if invalid := [check for check in checks if not isinstance(check, Check)]:
         raise InputError(f"{invalid[0]!r} is not a check; give an instance of a Check subclass.")
     return {check.name: check for check in sorted(checks, key=lambda check: check.order)}
+
+
+def is_called_for(check: Check, roles: Mapping[str, str]) -> bool:
+    """Return whether a problem with these roles has any role that the check needs."""
+    return check.needs_role is None or check.needs_role in roles
 
 
 def computes(check: Check) -> bool:
@@ -116,6 +125,8 @@ def _with_parts(
 def _judged(check: Check, known: CheckResult | None, criteria: Criteria, study: Any) -> CheckResult:
     thresholds = {name: criteria.thresholds.get(name, at) for name, at in check.thresholds.items()}
     tables, section = {} if known is None else known.tables, None
+    if not is_called_for(check, study.context.roles):
+        return CheckResult({}, thresholds, check.are_shares, criteria=criteria)
     try:
         if known is None and computes(check):
             reason = study.skipped.get(f"({check.name})", "its tables were not computed")

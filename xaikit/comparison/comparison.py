@@ -37,6 +37,7 @@ from xaikit.results.criteria import (
 )
 from xaikit.results.evidence import Evidence
 from xaikit.results.explanation import HEADLINE_FIDELITY, Context, Explanation, Provenance
+from xaikit.results.fairness import Fairness
 from xaikit.surrogate.rating import rating_table
 
 AGREED = 0.005  # the distance below which two methods are said to agree
@@ -328,6 +329,12 @@ class Comparison(Result):
         """The checks' conclusions as sentences, each with its status, flagged ones first."""
         found = [finding for check in self.checks.values() for finding in check.findings]
         return sorted(found, key=lambda finding: STATUSES.index(finding.status))
+
+    @property
+    def fairness(self) -> Mapping[Name, Fairness]:
+        """How the model treats the groups of each protected column, by the column's name."""
+        check = self.stored_checks.get("fairness")
+        return Fairness.by_column({} if check is None else check.tables)
 
     def judged_by(self, criteria: Criteria) -> "Comparison":
         """Return this comparison with its checks judged by other `Criteria`. No model is needed."""

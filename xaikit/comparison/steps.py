@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from xaikit import plugins
-from xaikit.comparison.checks import Check, all_checks, compute, computes, judge_all
+from xaikit.comparison.checks import Check, all_checks, compute, computes, is_called_for, judge_all
 from xaikit.comparison.comparison import UNFINISHED, Comparison, distinct_names
 from xaikit.comparison.evidence import gather
 from xaikit.comparison.metrics import Metric, Scoring, all_metrics, scores_of
@@ -60,6 +60,7 @@ class Steps:
         self._chosen, self._skipped = _choose(explainers)
         self._is_default, self._criteria, self._budget = explainers is None, criteria, budget
         self._extra_checks, every_check = checks, all_checks(checks).values()
+        called_for = [check for check in every_check if is_called_for(check, problem.roles)]
         self._final_steps: dict[str, tuple[str, Callable[[], None]]] = {}
         if budget and problem.engine.route != "stored":
             self._final_steps[_SCORING] = "Scoring the methods against the model", self._score
@@ -75,7 +76,7 @@ class Steps:
         for name, part in self._parts_to_assess(problem).items():
             task = partial(self._assess_part, name, part)
             self._final_steps[f"(part {name})"] = f"Assessing the part {name}", task
-        for check in filter(computes, every_check):
+        for check in filter(computes, called_for):
             self._final_steps[f"({check.name})"] = (
                 f"Checking {check.name}",
                 partial(self._check, check),
@@ -97,7 +98,9 @@ class Steps:
                 imported.explain(problem, self._context.rows)  # fail early, before the slow steps
             self._parts: dict[str, Any] = {"assessment": assess(problem)}
         self._checks = {
-            c.name: CheckResult({}, dict(c.thresholds)) for c in checks if not computes(c)
+            c.name: CheckResult({}, dict(c.thresholds))
+            for c in checks
+            if not (computes(c) and is_called_for(c, problem.roles))
         }
 
     @property

@@ -157,6 +157,7 @@ class Folds(Family):
     def _pool(self, whole: Problem, name: str | None) -> Problem:
         data = replace(whole.data, stored=self._out_of_fold(whole.data, self._codes))
         route = _OutOfFoldRoute()
+        route.folds = self
         route.name = " and ".join(dict.fromkeys(p.engine.route for p in self.values()))
         reason = next(filter(None, (p.engine.route_reason for p in self.values())), None)
         background = data.without_zero_weights()
@@ -189,7 +190,23 @@ def rows_for(problem: Problem, rows: Sample, positions: Ints) -> Sample:
     return replace(taken, X=select(taken.X, problem.features), stored=None, origin=None)
 
 
+def by_model(problem: Problem, rows: Sample) -> list[tuple[Ints, Problem, Sample]]:
+    """Divide some of a problem's scoring rows among the problems whose models predict them.
+
+    That is just the problem itself, unless it pools the folds of a cross-validation. Each item has
+    the positions of one model's rows, that model's problem, and those rows.
+    """
+    route = problem.engine.predictor
+    if not isinstance(route, _OutOfFoldRoute) or rows.root is not route.folds.pooled.data:
+        return [(np.arange(len(rows)), problem, rows)]
+    codes = route.folds._codes[rows.numbers]
+    parts = [(np.flatnonzero(codes == at), own) for at, own in enumerate(route.folds.values())]
+    return [(found, own, rows_for(own, rows, found)) for found, own in parts if len(found)]
+
+
 class _OutOfFoldRoute(StoredRoute):
+    folds: Folds
+
     def encode(self, X: pd.DataFrame) -> Floats:
         raise NotApplicable("it needs one model to call, and each fold has its own")
 

@@ -279,7 +279,7 @@ class Problem:
             cutoff=checked_cutoff(cutoff, adapted, scale),
             why_unscored=unscored,
             inputs=tuple(inputs),
-            roles=roles.names,
+            roles=roles.names | protection.role_of(cuts),
             notes=(*columns.notes, *notes, *grouping.notes_on(schema)),
             spare_columns=samples.spare_columns(frame, [*columns.features, *cuts], roles),
             challenger=None,

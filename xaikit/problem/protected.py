@@ -179,6 +179,11 @@ def places(columns: Mapping[Name, Protected], frame: pd.DataFrame) -> Ints | Non
     return np.column_stack(found) if found else None
 
 
+def role_of(cuts: Cuts) -> dict[str, str]:
+    """Return the entry of ``Problem.roles`` that names the protected columns, if there are any."""
+    return {"protected": ", ".join(map(str, cuts))} if cuts else {}
+
+
 def notes_on(cuts: Cuts, features: Sequence[Name]) -> list[str]:
     """Return a note for each protected column that is written out with the explained rows."""
     return [

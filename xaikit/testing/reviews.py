@@ -23,12 +23,14 @@ OF_METRICS = Checklist()
 
 
 class Trial:
-    """A check or metric under test, with a problem that has a target and a challenger."""
+    """A check or metric under test, with a problem that has every optional part."""
 
     def __init__(self, plugin: Any) -> None:
         self.plugin, data = plugin, cases.policies(gaps=True)
         model, rival = (cases.model_of("terms", interacts=flag) for flag in (True, False))
-        self.problem: Problem = model.problem(data[:300], test=data[300:], challenger=rival.model)
+        data["sex"] = ["F" if number % 3 else "M" for number in range(len(data))]
+        options = {"test": data[300:], "challenger": rival.model, "protected": "sex", "cutoff": 1.0}
+        self.problem: Problem = model.problem(data[:300], **options)
         self.explainers = {e.name: e for e in explainers_tagged("explains_differences")}
 
     def run(self) -> Comparison:

@@ -1,0 +1,1 @@
+"""The fairness check: how a model treats the groups of its protected columns."""
