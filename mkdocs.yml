@@ -14,6 +14,7 @@ nav:
       - Comparing methods: comparing.md
       - Factors, money and interactions: factors.md
       - Trust and disagreement: trust.md
+      - Fairness: fairness.md
       - Groups of columns: groups.md
       - Frequency times severity: products.md
       - Every class, and cross-validation: outputs.md

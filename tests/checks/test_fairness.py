@@ -7,13 +7,15 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import optimize, special
+from sklearn.linear_model import LinearRegression
 from sklearn.metrics import roc_auc_score
 
 import brute
 import xaikit as xk
+from xaikit import extend
 from xaikit_checks.fairness import gap as gap_module
 from xaikit_checks.fairness.check import FairnessCheck
-from xaikit_checks.fairness.groups import impact_ratios
+from xaikit_checks.fairness.groups import impact_ratios, relative_ratios
 from xaikit_checks.fairness.prices import proxy_discrimination
 from xaikit_checks.fairness.proxies import auc
 
@@ -154,10 +156,10 @@ def test_the_analytic_case_has_a_quarter_and_a_third():
 
 def test_a_challenger_that_reads_the_column_measures_a_model_that_does_not():
     rng = np.random.default_rng(0)
-    data = pd.DataFrame({"x": np.tile((np.arange(100) + 0.5) / 100, 2), "d": np.repeat([0, 1], 100)})
+    data = pd.DataFrame(
+        {"x": np.tile((np.arange(100) + 0.5) / 100, 2), "d": np.repeat([0, 1], 100)}
+    )
     data["w"] = np.where(data["d"], data["x"], 1 - data["x"])
-    from sklearn.linear_model import LinearRegression
-
     y = 0.5 + data["x"] + data["d"]
     model, aware = (LinearRegression().fit(data[c], y, data["w"]) for c in (["x"], ["x", "d"]))
     problem = xk.Problem(model, data, weight="w", protected="d", challenger=aware)
@@ -194,7 +196,7 @@ def test_a_gap_in_price_is_a_note_and_a_gap_in_risk_is_flagged():
     expected = (years * np.exp(0.07 * data["power"])).groupby(data["sex"]).sum()
     means = expected / years.groupby(data["sex"]).sum()
     assert price.value == pytest.approx(means["F"] / means["M"] - 1)
-    assert "higher for sex F than for M, although the model does not read sex" in price.text
+    assert "higher for sex F than for sex M, although the model does not read sex" in price.text
     ratios = data.groupby("sex")["y"].sum() / expected
     assert fair.fairness["sex"].groups["ratio"].to_dict() == pytest.approx(ratios.to_dict())
     assert "sex" not in fair.relativities
@@ -204,16 +206,15 @@ def test_a_gap_in_price_is_a_note_and_a_gap_in_risk_is_flagged():
 
 
 def test_intervals_of_ratios_between_groups_hold():
-    from xaikit import extend
-    from xaikit_checks.fairness.groups import relative_ratios
-
     rng, codes, misses = np.random.default_rng(0), np.repeat([0, 1], [300, 100]), np.zeros(2)
     for _ in range(200):
         claims = rng.poisson(0.1, 400).astype(float)
         totals = extend.Experience(np.ones(400), claims, np.full(400, 0.1)).by_group(codes)
         _, low, high = relative_ratios(totals, 0, True)[:, 1]
         rates = rng.binomial([300, 100], [0.8, 0.6]) / [300, 100]
-        _, least, most = impact_ratios(pd.DataFrame({"approval": rates, "approval_size": [300, 100]}))
+        _, least, most = impact_ratios(
+            pd.DataFrame({"approval": rates, "approval_size": [300, 100]})
+        )
         misses += not low <= 1 <= high, not least[1] <= 0.75 <= most[1]
     assert misses[0] <= 10
     assert 4 <= misses[1] <= 17  # the central 97% of a binomial with 200 trials at 5%
@@ -237,7 +238,7 @@ def test_a_saved_study_is_judged_again_and_shows_no_rows_group(study, tmp_path):
     assert "sex" not in loaded.context.rows
     assert "sex: gap" in json.loads(loaded.to_json())["checks"]["fairness"]["tables"]
     names = {path.name for path in loaded.to_csv(tmp_path / "tables")}
-    assert {"price-by-sex.csv", "gap-by-sex.csv", "error-rates-by-sex.csv"} <= names
+    assert {"price-by-sex.csv", "gap-and-proxies-by-sex.csv", "error-rates-by-sex.csv"} <= names
 
 
 def test_without_a_protected_column_nothing_is_said(trees):
@@ -259,16 +260,23 @@ def test_no_group_has_under_ten_rows():
     assert "a column of predictions cannot be called" in " ".join(found.notes)
 
 
-def test_folds_and_groups_of_features(trees):
+def test_folds_and_groups_of_features():
     data = TEST[:200].assign(fold=np.arange(200) % 2)
     models = [MODEL, xk.Function(lambda X: special.expit(2 * odds(X)), link="logit")]
     options = {"target": "bad", "weight": "w", "protected": "sex", "features": FEATURES}
     folds = xk.Folds(models, data, fold="fold", groups={"rest": ["job", "noise"]}, **options)
-    found = xk.compare(folds, ["pdp"], rows=10, budget=0).fairness["sex"]
+    found = tables(folds.pooled)
     eta = gaps_of(odds(data) * (1 + data["fold"]), data).iloc[0]
     assert found.gap.sum().to_dict() == pytest.approx(eta.to_dict(), abs=1e-9)
     assert set(found.gap.index) == {"power", "rest", "(base values of the folds)"}
     assert set(found.proxies.index) == {"(all features)", "power", "rest"}
+    data = data.assign(male=data["sex"].eq("M").astype(float))
+    models = [lambda X, k=k: 1 + X["noise"] + k * X["male"] for k in (1, 2)]
+    folds = xk.Folds(models, data, fold="fold", features=["noise", "male"], protected="male")
+    free = 1 + data["noise"] + (1 + data["fold"]) * data["male"].mean()
+    free *= (1 + data["noise"] + (1 + data["fold"]) * data["male"]).sum() / free.sum()
+    means = tables(folds.pooled, "male").groups["discrimination_free"]
+    assert means.tolist() == pytest.approx(free.groupby(data["male"]).mean().tolist())
 
 
 def test_partitioned_data_give_the_tables_of_their_sample(trees, study, tmp_path):

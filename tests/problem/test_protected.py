@@ -35,7 +35,9 @@ def test_a_protected_column_is_a_feature_only_if_the_model_reads_it():
     assert xk.Problem(lambda X: X["power"], DATA, **options).features == ["power"]
     reading = xk.Problem(lambda X: X["power"] + (X["sex"] == "F"), DATA, **options)
     assert reading.features == ["power", "sex"]
-    assert "The model reads the protected column sex, so the explained rows show it." in reading.notes
+    assert (
+        "The model reads the protected column sex, so the explained rows show it." in reading.notes
+    )
     named = LinearRegression().fit(DATA[["power"]], DATA["w"])
     assert xk.Problem(named, DATA, **options).features == ["power"]
     with pytest.raises(xk.InputError, match=r"does not read the protected column 'sex'.*remove it"):

@@ -31,9 +31,7 @@ def compare(
     features: flag.Features = None,
     group: flag.Group = None,
     label: flag.Label = None,
-    protected: Annotated[
-        Text, option("Columns by which to check fairness, such as sex,age.", "NAMES")
-    ] = None,
+    protected: flag.Protected = None,
     predictions: flag.Predictions = None,
     product: flag.Product = None,
     challenger: Annotated[
@@ -157,6 +155,7 @@ def explain(
     features: flag.Features = None,
     group: flag.Group = None,
     label: flag.Label = None,
+    protected: flag.Protected = None,
     predictions: flag.Predictions = None,
     product: flag.Product = None,
     includes_offset: flag.IncludesOffset = None,

@@ -51,6 +51,9 @@ Group = Annotated[
     option("Columns to explain as one, such as Place=lat,long. Repeatable.", "NAME=COLUMNS"),
 ]
 Label = Annotated[Text, option("Names the rows in the review. Default: row numbers.", "COLUMN")]
+Protected = Annotated[
+    Text, option("Columns such as sex,age, by which a review checks fairness.", "NAMES")
+]
 Predictions = Annotated[Text, option("Explain these predictions, in place of a MODEL.", "COLUMN")]
 Product = Annotated[
     list[str] | None,

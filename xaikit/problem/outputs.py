@@ -188,7 +188,9 @@ def _for_output(
     chosen = defaults.choose_loss(loss, model, scale, problem.data.target)
     if problem.scoring.target is not None and whole.why_unscored is None:
         defaults.check_loss(chosen, model, problem.scoring.target)
-    problem = _as_declared(problem.replaced(reader=reader, loss=chosen, roles={**whole.roles, **roles.names}))
+    problem = _as_declared(
+        problem.replaced(reader=reader, loss=chosen, roles={**whole.roles, **roles.names})
+    )
     if whole.challenger is None:
         return problem
     loss = None if whole.why_unscored else chosen

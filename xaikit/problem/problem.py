@@ -234,7 +234,9 @@ class Problem:
         schema = grouping.with_groups(schema, groups, tables, roles, table)
         grouped, inputs = grouping.of_groups(adapted, schema, columns.inputs)
         adapted = adapted if roles.predictions.given else grouped
-        reader = samples.Reader(schema, roles, adapted, scale, protection.describe(cuts, tables, roles))
+        reader = samples.Reader(
+            schema, roles, adapted, scale, protection.describe(cuts, tables, roles)
+        )
         notes += protection.notes_on(cuts, columns.features)
         read = {key: samples.read_rows(reader, tables[key], surveys.get(key), key) for key in given}
         train, scoring = read["data"], read.get("test", read["data"])

@@ -174,9 +174,10 @@ def _grouped(column: pd.Series, weights: Floats, cuts: Sequence[float]) -> Prote
 
 
 def places(columns: Mapping[Name, Protected], frame: pd.DataFrame) -> Ints | None:
-    """Return each row's group in each protected column, of shape (rows, columns)."""
-    found = [column.place(frame[name]).astype(np.intp) for name, column in columns.items()]
-    return np.column_stack(found) if found else None
+    """Return each row's group in each protected column, or None if the table lacks any."""
+    if not columns or not set(columns) <= set(frame):
+        return None
+    return np.column_stack([own.place(frame[n]).astype(np.intp) for n, own in columns.items()])
 
 
 def role_of(cuts: Cuts) -> dict[str, str]:

@@ -14,7 +14,7 @@ from xaikit.errors import InputError, NotApplicable, require_known
 from xaikit.problem.columns import as_names
 from xaikit.problem.folds import by_model
 from xaikit.problem.problem import Problem, require_problem
-from xaikit.validation.performance import experience_of
+from xaikit.validation.performance import Scored, experience_of
 
 _MOST_VALUES = 50
 
@@ -43,7 +43,8 @@ class Counterfactuals:
         for name, group in problem.schema.items():
             if isinstance(group, OneHotGroup) and set(names) & set(group.members):
                 raise NotApplicable(
-                    f"one column of the one-hot group {name!r} cannot be changed alone"
+                    f"one column of the one-hot group {name!r} cannot be changed alone; give the "
+                    "model a single protected column, and encode it inside the model"
                 )
         self._problem, rows = problem, problem.scoring.without_zero_weights()
         exposure = experience_of(problem, rows).exposure
@@ -81,8 +82,8 @@ class Counterfactuals:
         Probabilities have their odds multiplied, other positive prices are multiplied, and any
         others are shifted.
         """
-        problem, exposure = self._problem, experience_of(self._problem, rows).exposure
-        own = problem.scale.response_from_eta(problem.engine.predict(rows), None)
+        problem, scored = self._problem, Scored(self._problem, rows)
+        own, exposure = scored.at_zero_offset, scored.experience.exposure
         wanted, mean = (np.average(values, weights=exposure) for values in (own, free))
         is_chance = problem.scale.is_class or problem.scale.model_link.name in ("logit", "probit")
         if is_chance and 0 <= free.min() <= free.max() <= 1:

@@ -33,7 +33,9 @@ class FairnessCheck(Check):
             is_read = name in problem.schema.ungrouped
             columns.append((groups.labels[groups.reference], is_read, groups.experience.is_ratio))
         index = pd.Index(list(problem.protected), name="column", tupleize_cols=False)
-        return {"columns": pd.DataFrame(columns, index, ["reference", "is_read", "is_ratio"])} | tables
+        return {
+            "columns": pd.DataFrame(columns, index, ["reference", "is_read", "is_ratio"])
+        } | tables
 
     def judge(
         self, tables: Tables, thresholds: Mapping[str, float], study: xk.Comparison

@@ -60,12 +60,13 @@ class _Column:
         at, verdict = self._worst(ratios, 1 - threshold, 1 + threshold, reference)
         own, theirs = self.view.groups["ratio"].iloc[[at, reference]]
         miss, side = abs(ratios[0, at] - 1), "higher" if own > theirs else "lower"
+        group, base = f"{self.name} {labels[at]}", f"{self.name} {base}"
         if self.is_ratio:
-            text = f"A/E is {own:.2f} for {self.name} {labels[at]}, and {theirs:.2f} for {base}"
+            text = f"A/E is {own:.2f} for {group}, and {theirs:.2f} for {base}"
             text += f": {percent(miss)} {side}." if np.isfinite(miss) else "."
         else:
             text = (
-                f"Actual minus expected is {side} for {self.name} {labels[at]} than for {base}, "
+                f"Actual minus expected is {side} for {group} than for {base}, "
                 f"by {percent(miss)} of the target's mean absolute value."
             )
         if verdict.status == FLAGGED:
@@ -82,8 +83,8 @@ class _Column:
         at, verdict = self._worst(ratios, threshold, np.inf, best)
         text = "Decisions have an adverse impact. " * (verdict.status == FLAGGED) + (
             f"The approval rate is {percent(rates[at])} for {self.name} {labels[at]}, and "
-            f"{percent(rates[best])} for {labels[best]}: an adverse impact ratio of "
-            f"{percent(ratios[0, at])}."
+            f"{percent(rates[best])} for {self.name} {labels[best]}: an adverse impact ratio "
+            f"of {percent(ratios[0, at])}."
         )
         ratio = float(ratios[0, at])
         return xk.Finding(_CHECK, verdict.status, text + verdict.text, ratio, threshold)
@@ -128,17 +129,19 @@ class _Column:
         unread = "" if self.is_read else f", although the model does not read {self.name}"
         text = (
             f"The mean prediction is {size} {'higher' if gap > 0 else 'lower'} for {self.name} "
-            f"{label} than for {base}{unread}."
+            f"{label} than for {self.name} {base}{unread}."
         )
         if gap == 0:
-            text = f"The mean prediction is the same for {self.name} {label} as for {base}."
+            text = f"The mean prediction is the same for {self.name} {label} and {base}."
         leading = pd.Series() if self.view.gap.empty else self.view.gap[label]
         leading = leading.iloc[extend.largest(leading.abs(), _FEATURES_NAMED)]
         leading = leading[leading.abs() > 0.05 * leading.abs().max()]
         if gap and len(leading):
             parts = joined(f"{name} ({_effect(size, link)})" for name, size in leading.items())
-            scale = "" if link in ("log", "identity") else f", on the {link} scale"
-            text += f" The gap comes mainly from {parts}{scale}."
+            total = _effect(self.view.gap[label].sum(), link)
+            scale = "In geometric means" if link == "log" else f"On the {link} scale"
+            opening = "The gap" if link == "identity" else f"{scale} the gap is {total}, and it"
+            text += f" {opening} comes mainly from {parts}."
         return xk.Finding(_CHECK, NOTE, text, gap, None, tuple(leading.index))
 
     def proxies(self) -> Iterator[xk.Finding]:
@@ -152,7 +155,8 @@ class _Column:
             )
             named = (best.name,) if best["low"] > 0.5 else ()
             if named:
-                text += f" The strongest single proxy is {best.name}, with {best['auc']:.2f}."
+                text += f" The strongest single proxy is {best.name}, with {best['auc']:.2f}"
+                text += "." if best["group"] == together["group"] else f" for {best['group']}."
             yield xk.Finding(_CHECK, NOTE, text, float(together["auc"]), None, named)
         if "proxy_discrimination" in (prices := self.view.prices):
             unfairness, proxy = prices.loc[MODEL]

@@ -6,7 +6,7 @@ import pandas as pd
 import xaikit as xk
 from xaikit import extend
 from xaikit.extend import Floats
-from xaikit_checks.fairness.groups import Groups
+from xaikit_checks.fairness.groups import Groups, allowed_rows
 
 _MOST_EXACT_ROWS, _MOST_ESTIMATED_ROWS, _MODEL_ROWS = 50_000, 2000, 1_000_000
 _FEWEST_DRAWN = 10
@@ -22,7 +22,7 @@ def split_gap(problem: xk.Problem, groups: Groups) -> dict[str, pd.DataFrame]:
     most, budget = _MOST_EXACT_ROWS, None
     models = [own for _, own, _ in extend.by_model(problem, groups.rows)]
     if any(own.engine.coalition_cost() > 1 for own in models):
-        allowed = min(_MODEL_ROWS, (problem.allowance or 2**62) // len(problem.protected))
+        allowed = allowed_rows(problem, _MODEL_ROWS)
         most = min(_MOST_ESTIMATED_ROWS, allowed // engine.least_budget)
         budget = max(allowed // max(min(most, len(groups.rows)), 1), engine.least_budget)
         budget = min(budget, xk.DEFAULT_BUDGET)
@@ -50,7 +50,9 @@ def split_gap(problem: xk.Problem, groups: Groups) -> dict[str, pd.DataFrame]:
     order = extend.largest(np.abs(gaps[:, :-1]).max(axis=0))
     if len(models) > 1:
         order = np.append(order, len(problem.features))
-    index = pd.Index([*problem.features, "(base values of the folds)"], name="feature", tupleize_cols=False)
+    index = pd.Index(
+        [*problem.features, "(base values of the folds)"], name="feature", tupleize_cols=False
+    )
     return {
         name: pd.DataFrame(table.T, index, groups.labels).iloc[order]
         for name, table in (("gap", gaps), ("gap_stderr", errors))

@@ -87,6 +87,13 @@ def places_in(problem: xk.Problem, name: Name, rows: xk.Sample) -> Ints:
     return rows.protected[:, list(problem.protected).index(name)]
 
 
+def allowed_rows(problem: xk.Problem, usual: int) -> int:
+    """Return how many rows the model may predict for one step on one protected column."""
+    if problem.allowance is None:
+        return usual
+    return min(usual, problem.allowance // (2 * len(problem.protected)))
+
+
 def summarise(problem: xk.Problem, groups: Groups) -> dict[str, pd.DataFrame]:
     """Return the tables ``groups`` and ``calibration``, and the ``totals`` behind the intervals."""
     experience, reference = groups.experience, groups.reference
@@ -171,7 +178,10 @@ def _against(estimates: Floats, reference: int, is_ratio: bool) -> Floats:
 
     with np.errstate(all="ignore"):  # a rate can be 0, and an interval can have no end
         if is_ratio:
-            ends = lower_end(value, low, base, base_high), 1 / lower_end(base, base_low, value, high)
+            ends = (
+                lower_end(value, low, base, base_high),
+                1 / lower_end(base, base_low, value, high),
+            )
             found = np.array([value / base, *ends])
         else:
             below = np.hypot(value - low, base_high - base)

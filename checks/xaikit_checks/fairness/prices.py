@@ -1,5 +1,7 @@
 """Measures of a price's unfairness and proxy discrimination, and the prices that avoid them."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 from scipy import optimize
@@ -7,7 +9,7 @@ from scipy import optimize
 import xaikit as xk
 from xaikit import extend
 from xaikit.extend import Floats, Ints
-from xaikit_checks.fairness.groups import Groups
+from xaikit_checks.fairness.groups import Groups, allowed_rows
 from xaikit_checks.fairness.proxies import Classifier
 
 MODEL, FREE, UNAWARE = "model", "discrimination-free", "unaware"
@@ -57,9 +59,11 @@ def compare_prices(
     `reader` is the problem, or its challenger, whose model reads the protected column.
     """
     counterfactuals = extend.Counterfactuals(reader, [groups.name])
+    if reader is not problem:
+        groups.notes.append("The discrimination-free and unaware prices come from the challenger.")
     if counterfactuals.is_coarse:
-        groups.notes.append(f"Prices are averaged over 50 quantiles of {groups.name}.")
-    allowed = reader.afford(_MODEL_ROWS, len(problem.protected))
+        groups.notes.append(f"Prices are averaged over quantiles of {groups.name}.")
+    allowed = allowed_rows(problem, _MODEL_ROWS)
     most, kept = max(allowed // len(counterfactuals.shares), _FEWEST_PRICED), groups.codes >= 0
     weights = groups.experience.exposure
     if len(kept) > most:
@@ -72,7 +76,7 @@ def compare_prices(
 
     models = {MODEL: problem, "challenger": problem.challenger}
     prices = {
-        name: one.scale.response_from_eta(one.engine.predict(rows_of(one)), None)
+        name: one.engine.response(replace(rows_of(one), offset=None))
         for name, one in models.items()
         if one is not None
     }

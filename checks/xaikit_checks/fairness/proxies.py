@@ -114,15 +114,16 @@ class Proxies:
 
 
 def auc(scores: Floats, is_member: Bools, weights: Floats) -> tuple[float, float, float]:
-    """Return the weighted area under the ROC curve, and DeLong's 95% interval on the logit scale."""
+    """Return the weighted area under the ROC curve, and DeLong's 95% interval for it."""
     ranks = extend.dense_ranks(scores)
     sides = [weights * side / weights[side].sum() for side in (is_member, ~is_member)]
     members, others = (
-        xk.Estimate(extend.amount_below(ranks, theirs), ours) for ours, theirs in (sides, sides[::-1])
+        xk.Estimate(extend.amount_below(ranks, theirs), ours)
+        for ours, theirs in (sides, sides[::-1])
     )
     area, error = min(members.mean, 1.0), np.hypot(members.stderr, others.stderr)
     if error < 1e-12:
         return area, area, area
-    reach = SHOWN_ERRORS * error / (area * (1 - area))
+    reach = SHOWN_ERRORS * error / (area * (1 - area))  # on the logit scale
     low, high = special.expit(special.logit(area) + np.array([-reach, reach]))
     return area, float(low), float(high)

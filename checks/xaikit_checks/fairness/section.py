@@ -5,48 +5,46 @@ import pandas as pd
 
 import xaikit as xk
 from xaikit.extend import Chart, Name, Section, Tables, joined
+from xaikit_checks.fairness.proxies import TOGETHER
 
 _TEXT = (
-    "Means are weighted by exposure, and each interval, from Low to High, is at 95%. Each group is "
-    "compared with the one that has the most exposure. A gap in mean prediction is not a fault in "
-    "itself, but a gap in A/E means that a group pays too much or too little for its risk. The gap "
-    "by feature is the difference in mean Shapley values, and adds up to the difference in mean "
-    "link-scale prediction. A proxy's AUC says how well it tells a group from the others on "
-    "held-out rows: 0.5 is chance, and 1 is certainty. Unfairness is the share of a price's "
-    "variance that lies between the groups."
+    "A gap in mean prediction is not a fault in itself, but a gap in A/E means that one group is "
+    "overpriced against another. Groups are compared with the one that has the most exposure, and "
+    "intervals, from Low to High, are at 95%. A feature's gap is the difference in its mean "
+    "Shapley value. Its AUC says how well it reveals the group on held-out rows: 0.5 is chance. "
+    "Unfairness is the share of a price's variance that lies between the groups."
 )
 _OF_DECISIONS = (
-    "The impact ratio is a group's approval rate divided by the highest. A false positive is a "
-    "good row that is declined, and a false negative is a bad row that is approved."
+    "The impact ratio is a group's approval rate over the highest. A false positive is a good row "
+    "that is declined."
 )
 _OF_PRICES = (
-    "Proxy discrimination is the share of a price's variance that no fixed mixture of the groups' "
-    "own prices explains. The discrimination-free price averages over the protected column with "
-    "the same shares for every row. The unaware price averages with the shares that the row's "
-    "other features suggest, as a model fitted without the column would."
+    "Proxy discrimination is the share that no fixed mixture of the groups' own prices explains. "
+    "The discrimination-free price is such a mixture, while the unaware price infers each row's "
+    "mixture from its other features."
 )
 _FEATURES_CHARTED, _GROUPS_CHARTED = 10, 6
-# The columns that each table shows, with their headings. An interval follows its estimate.
+# The columns that each table shows, with their headings, and the short ones of their intervals.
 _SHOWN = {
-    "Price": {
-        "rows": "Rows",
-        "exposure": "Exposure",
-        "prediction": "Mean prediction",
-        "relative_price": "Relative price",
-        "discrimination_free": "Discrimination-free price",
-    },
-    "Accuracy": {
-        "actual": "Actual",
-        "expected": "Expected",
-        "ratio": "A/E",
-        "relative_ratio": "Relative A/E",
-    },
-    "Approval": {"approval": "Approval rate", "impact": "Impact ratio"},
-    "Error rates": {
-        "false_positive": "False positive rate",
-        "false_negative": "False negative rate",
-        "approved_bad": "Bad rate of the approved",
-    },
+    "Price": [
+        ("rows", "Rows", ""),
+        ("exposure", "Exposure", ""),
+        ("prediction", "Mean prediction", ""),
+        ("relative_price", "Relative price", "Relative"),
+        ("discrimination_free", "Discrimination-free", ""),
+    ],
+    "Accuracy": [
+        ("actual", "Actual", ""),
+        ("expected", "Expected", ""),
+        ("ratio", "A/E", ""),
+        ("relative_ratio", "Relative A/E", "Relative"),
+    ],
+    "Approval": [("approval", "Approval rate", ""), ("impact", "Impact ratio", "Ratio")],
+    "Error rates": [
+        ("false_positive", "False positive rate", "FP"),
+        ("false_negative", "False negative rate", "FN"),
+        ("approved_bad", "Bad rate if approved", ""),
+    ],
 }
 
 
@@ -56,13 +54,15 @@ def of_every_column(tables: Tables, study: xk.Comparison) -> Section | None:
     if not views:
         return None
     split = "data" if study.assessment is None else study.assessment.split
-    text = [f"The groups are those of {joined(views)}, in the {split}{' rows' * (split != 'data')}."]
+    text = [
+        f"The groups are those of {joined(views)}, in the {split}{' rows' * (split != 'data')}."
+    ]
     text += [_TEXT, *[_OF_DECISIONS] * any("impact" in view.groups for view in views.values())]
     text += [_OF_PRICES] * any(len(view.prices) > 1 for view in views.values())
     shown, charts = {}, list[Chart]()
     for name, view in views.items():
         is_ratio = tables["columns"]["is_ratio"].to_dict()[name]
-        text += [f"For {name}: {' '.join(view.notes)}"] * bool(view.notes)
+        text += [f"Notes on {name}: {' '.join(view.notes)}"] * bool(view.notes)
         shown |= {f"{title} by {name}": t for title, t in _tables(name, view, is_ratio).items()}
         charts += _charts(name, view, study.context.link, is_ratio)
     return Section("Fairness", " ".join(text), shown, charts)
@@ -73,16 +73,23 @@ def _tables(name: Name, view: xk.Fairness, is_ratio: bool) -> dict[str, pd.DataF
     found = {}
     for title, headings in _SHOWN.items():
         columns = {}
-        for key, heading in headings.items():
+        for key, heading, short in headings:
             heading = heading if is_ratio else heading.replace("A/E", "1 + gap")
-            columns |= {key: heading, f"{key}_low": "Low", f"{key}_high": "High"}
+            columns[key] = heading
+            for end in ("low", "high"):
+                columns[f"{key}_{end}"] = f"{short} {end}" if short else end.capitalize()
         found[title] = groups.filter(columns).rename(columns=columns).rename_axis(str(name))
-    if not (gap := view.gap.drop(columns=view.reference, errors="ignore")).empty:
-        table = pd.concat([gap, gap.sum().to_frame("(total)").T]).rename_axis("Feature")
-        found["Gap"] = table.rename(columns=lambda label: f"{label} less {view.reference}")
-    proxies = view.proxies.rename(columns=str.capitalize).rename(columns={"Auc": "AUC"})
-    found["Proxies"] = proxies.drop(columns=["Group"] * (len(groups) == 2), errors="ignore")
-    found["Proxies"] = found["Proxies"].rename_axis("Feature")
+    if is_ratio:
+        headings = {"ratio": "A/E", **{key: key.capitalize() for key in ("rows", "low", "high")}}
+        fifths = view.calibration.filter(["rows", "ratio", "low", "high"]).rename(columns=headings)
+        found["Calibration"] = fifths if fifths.empty else fifths.rename_axis([str(name), "Fifth"])
+    gap = view.gap.drop(columns=view.reference, errors="ignore")
+    gap = gap if gap.empty else pd.concat([gap.sum().to_frame(TOGETHER).T, gap])
+    gap = gap.rename(columns=lambda label: f"Gap: {label} less {view.reference}")
+    proxies = view.proxies.drop(columns=["group"] * (len(groups) == 2), errors="ignore")
+    proxies = proxies.rename(columns=str.capitalize).rename(columns={"Auc": "AUC"})
+    if parts := [table for table in (gap, proxies) if not table.empty]:
+        found["Gap and proxies"] = pd.concat(parts, axis=1, sort=False).rename_axis("Feature")
     prices = view.prices.rename(columns=lambda key: key.replace("_", " ").capitalize())
     found["Unfairness"] = prices.round(12).rename_axis("Price")
     return {title: table for title, table in found.items() if not table.empty}
@@ -102,7 +109,7 @@ def _charts(name: Name, view: xk.Fairness, link: str, is_ratio: bool) -> list[Ch
         gap = view.gap[largest.drop(view.reference)].head(_FEATURES_CHARTED)
         gap, unit = (100 * np.expm1(gap), "%") if link == "log" else (gap, f"{link} scale")
         who = gap.columns[0] if gap.shape[1] == 1 else "each group"
-        table = gap.rename_axis(f"Gap by {name}: {who} against {view.reference}")
+        table = gap.rename_axis(f"{name}: {who} against {view.reference}")
         text = f"Each feature's part in the gap by {name}. {below}"
         charts.append(Chart(text, table, "bar", f"Part of the gap ({unit})"))
     if not view.calibration.empty and is_ratio:
@@ -110,7 +117,7 @@ def _charts(name: Name, view: xk.Fairness, link: str, is_ratio: bool) -> list[Ch
         table = ratios.rename(index=str).rename_axis(f"Fifth of the group's predictions, by {name}")
         text = f"A/E of each group by {name}, from its lowest predictions to its highest."
         charts.append(Chart(text, table, "line", "A/E"))
-    if not view.proxies.empty:
+    if not view.proxies.empty and view.proxies["low"].iloc[0] > 0.5:  # else it would show noise
         table = view.proxies[["auc"]].head(_FEATURES_CHARTED).rename_axis(f"Proxies for {name}")
         text = f"How well the features predict {name}. {below}"
         charts.append(Chart(text, table - 0.5, "bar", "Held-out AUC above 0.5"))
