@@ -96,7 +96,7 @@ class Proxies:
             **_REPRODUCIBLE,
             "learning_rate": 0.5 if names is not self._columns else 0.15,
             "feature_pre_filter": False,
-            "num_threads": extend.thread_count(),
+            "num_threads": 1,  # these fits are too small to gain from more
         }
         booster = lightgbm.train(
             settings,
@@ -107,7 +107,7 @@ class Proxies:
         )
 
         def chances(rows: xk.Sample) -> Floats:
-            found = np.asarray(booster.predict(encoded(rows), num_threads=settings["num_threads"]))
+            found = np.asarray(booster.predict(encoded(rows), num_threads=1))
             return np.column_stack([1 - found, found]) if count == 2 else found
 
         return chances
