@@ -19,7 +19,9 @@ features = [name for name in train if name not in ("sex", "ClaimNb")]
 def fitted(names):
     """Return a model of the number of claims."""
     settings = {"n_estimators": 150, "learning_rate": 0.04, "num_leaves": 6, "verbose": -1}
-    model = lightgbm.LGBMRegressor(objective="poisson", min_child_samples=1000, **settings)
+    model = lightgbm.LGBMRegressor(
+        objective="poisson", min_child_samples=1000, n_jobs=1, **settings
+    )
     return model.fit(train[names], train["ClaimNb"])
 
 

@@ -51,7 +51,7 @@ class Counterfactuals:
         columns, plain = problem.schema.expand(rows.X)[names], problem.schema.ungrouped
         ranks = [np.unique(plain[n].encode(columns[n]), return_inverse=True)[1] for n in names]
         _, firsts, codes = np.unique(ranks, axis=1, return_index=True, return_inverse=True)
-        mass = np.bincount(codes.ravel(), exposure)
+        mass: Floats = np.bincount(codes.ravel(), exposure).astype(np.float64)
         self.is_coarse = len(mass) > _MOST_VALUES
         if self.is_coarse:
             middles = (np.arange(_MOST_VALUES) + 0.5) / _MOST_VALUES

@@ -51,7 +51,7 @@ class Proxies:
 
         def strongest(classifier: Classifier) -> tuple[Any, ...]:
             chances = classifier(rows)
-            found = [(*auc(chances[:, at], codes == at, weights), labels[at]) for at in judged]
+            found = [(*auc(chances[:, g], codes == g, weights), labels[g]) for g in judged.tolist()]
             return max(found, key=lambda line: line[1])  # so that a lucky small group does not win
 
         alone = {}
