@@ -24,7 +24,7 @@ class FairnessCheck(Check):
 
     def compute(self, problem: xk.Problem) -> Tables:
         """Return the table ``columns``, and each column's tables by names like ``"sex: gap"``."""
-        tables, columns = {}, []
+        tables, columns = dict[str, pd.DataFrame](), []
         for name in problem.protected:
             groups = Groups.of(problem, name)
             found = _tables_of(problem, groups) if len(groups.labels) > 1 else {}

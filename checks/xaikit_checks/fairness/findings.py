@@ -159,7 +159,9 @@ class _Column:
                 text += "." if best["group"] == together["group"] else f" for {best['group']}."
             yield xk.Finding(_CHECK, NOTE, text, float(together["auc"]), None, named)
         if "proxy_discrimination" in (prices := self.view.prices):
-            unfairness, proxy = prices.loc[MODEL]
+            unfairness, proxy = (
+                float(prices[k][MODEL]) for k in ("unfairness", "proxy_discrimination")
+            )
             kind = "Direct and proxy discrimination" if self.is_read else "Proxy discrimination"
             verb = "account" if self.is_read else "accounts"
             text = (
@@ -167,7 +169,7 @@ class _Column:
                 f"the predictions, and {percent(round(unfairness, 12))} of that variance lies "
                 "between the groups."
             )
-            yield xk.Finding(_CHECK, NOTE, text, float(proxy))
+            yield xk.Finding(_CHECK, NOTE, text, proxy)
 
 
 def _effect(size: float, link: str) -> str:

@@ -34,7 +34,8 @@ def proxy_discrimination(price: Floats, by_value: Floats, weights: Floats) -> fl
         return 0.0
     columns = np.column_stack([price, by_value, np.zeros(len(price))])
     columns = (columns - np.average(columns, axis=0, weights=weights)) * np.sqrt(weights)[:, None]
-    misses = np.linalg.qr((columns[:, 1:] - columns[:, :1]) / np.linalg.norm(columns[:, 0]), "r")
+    misses = (columns[:, 1:] - columns[:, :1]) / np.linalg.norm(columns[:, 0])
+    misses = np.asarray(np.linalg.qr(misses, "r"))  # the same lengths, in a few lines
     # The nearest point of a convex hull is a non-negative least squares solution, rescaled.
     design = np.vstack([misses, np.ones(misses.shape[1])])
     mixture = optimize.nnls(design, np.eye(len(design))[-1], maxiter=100 * design.shape[1])[0]

@@ -59,7 +59,7 @@ def of_every_column(tables: Tables, study: xk.Comparison) -> Section | None:
     ]
     text += [_TEXT, *[_OF_DECISIONS] * any("impact" in view.groups for view in views.values())]
     text += [_OF_PRICES] * any(len(view.prices) > 1 for view in views.values())
-    shown, charts = {}, list[Chart]()
+    shown, charts = dict[str, pd.DataFrame](), list[Chart]()
     for name, view in views.items():
         is_ratio = tables["columns"]["is_ratio"].to_dict()[name]
         text += [f"Notes on {name}: {' '.join(view.notes)}"] * bool(view.notes)
@@ -71,14 +71,14 @@ def of_every_column(tables: Tables, study: xk.Comparison) -> Section | None:
 def _tables(name: Name, view: xk.Fairness, is_ratio: bool) -> dict[str, pd.DataFrame]:
     groups = view.groups.rename(columns={"low": "ratio_low", "high": "ratio_high"})
     found = {}
-    for title, headings in _SHOWN.items():
+    for title, wanted in _SHOWN.items():
         columns = {}
-        for key, heading, short in headings:
+        for key, heading, short in wanted:
             heading = heading if is_ratio else heading.replace("A/E", "1 + gap")
             columns[key] = heading
             for end in ("low", "high"):
                 columns[f"{key}_{end}"] = f"{short} {end}" if short else end.capitalize()
-        found[title] = groups.filter(columns).rename(columns=columns).rename_axis(str(name))
+        found[title] = groups.filter(list(columns)).rename(columns=columns).rename_axis(str(name))
     if is_ratio:
         headings = {"ratio": "A/E", **{key: key.capitalize() for key in ("rows", "low", "high")}}
         fifths = view.calibration.filter(["rows", "ratio", "low", "high"]).rename(columns=headings)
@@ -107,7 +107,8 @@ def _charts(name: Name, view: xk.Fairness, link: str, is_ratio: bool) -> list[Ch
     largest = groups.index[groups.index.isin(groups["exposure"].nlargest(_GROUPS_CHARTED).index)]
     if not view.gap.empty:
         gap = view.gap[largest.drop(view.reference)].head(_FEATURES_CHARTED)
-        gap, unit = (100 * np.expm1(gap), "%") if link == "log" else (gap, f"{link} scale")
+        unit = "%" if link == "log" else f"{link} scale"
+        gap = 100 * gap.apply(np.expm1) if link == "log" else gap
         who = gap.columns[0] if gap.shape[1] == 1 else "each group"
         table = gap.rename_axis(f"{name}: {who} against {view.reference}")
         text = f"Each feature's part in the gap by {name}. {below}"
