@@ -11,23 +11,23 @@ from common import arguments, split
 
 given = arguments(__file__, __doc__)
 policies = pd.read_parquet(given.data / "pricing-game" / "year0.parquet")
-unused = ["id_policy", "pol_insee_code", "vh_model", "drv_sex2", "ClaimAmount"]
+unused = ["id_policy", "pol_insee_code", "vh_model", "drv_sex2", "ClaimNb"]
 train, test = split(policies.drop(columns=unused).rename(columns={"drv_sex1": "sex"}))
-features = [name for name in train if name not in ("sex", "ClaimNb")]
+features = [name for name in train if name not in ("sex", "ClaimAmount")]
 
 
 def fitted(names):
-    """Return a model of the number of claims."""
+    """Return a model of the cost of claims."""
     settings = {"n_estimators": 150, "learning_rate": 0.04, "num_leaves": 6, "verbose": -1}
     model = lightgbm.LGBMRegressor(
         objective="poisson", min_child_samples=1000, n_jobs=1, **settings
     )
-    return model.fit(train[names], train["ClaimNb"])
+    return model.fit(train[names], train["ClaimAmount"])
 
 
-declare = partial(xk.Problem, data=train, test=test, target="ClaimNb", protected="sex")
+declare = partial(xk.Problem, data=train, test=test, target="ClaimAmount", protected="sex")
 aware = fitted([*features, "sex"])
-problem = declare(fitted(features), challenger=aware, name="Motor claim frequency, without sex")
+problem = declare(fitted(features), challenger=aware, name="Motor claims cost, without sex")
 study = xk.compare(problem, ["shapley"], rows=200, budget=0)
 review = study.to_html(given.page.with_name(f"{given.page.stem}-review.html"))
 found = study.fairness["sex"]
@@ -39,10 +39,10 @@ prices = pd.DataFrame(
         "Without sex": problem.engine.response(problem.test),
         "With sex": reading.engine.response(reading.test),
         "Discrimination-free": xk.discrimination_free_price(reading),
-        "Actual": test["ClaimNb"],
+        "Actual": test["ClaimAmount"],
     }
 )
-means = prices.groupby(test["sex"], observed=True).mean().T.rename_axis("Claims per policy")
+means = prices.groupby(test["sex"], observed=True).mean().T.rename_axis("Mean, in euros")
 means[f"{other} / {found.reference}"] = means[other] / means[found.reference]
 
 
@@ -58,7 +58,7 @@ gap, proxies = found.gap[other].head(8), found.proxies.head(8)
 page = xk.Document("Fairness: a motor model that does not read the driver's sex")
 page.text(
     "Data: the 2017 actuarial pricing game (Dutang and Charpentier, CASdatasets). A LightGBM model "
-    f"of the claim frequency is fitted to {len(train):,} policies, and judged on {len(test):,} "
+    f"of the cost of claims is fitted to {len(train):,} policies, and judged on {len(test):,} "
     f"others. Its challenger also reads sex. The whole review is in {review.name}."
 )
 page.findings(f"{f.status.capitalize()}: {f.text}" for f in study.checks["fairness"].findings)
@@ -73,7 +73,7 @@ page.charts(
             bars,
             100 * np.expm1(gap),
             196 * found.gap_stderr[other].head(8),
-            f"Price of {other} against {found.reference} (%)",
+            f"Geometric mean price, {other} against {found.reference} (%)",
             0,
         ),
         "How well the features predict sex": partial(
@@ -91,5 +91,5 @@ page.section(
     "with the same shares for every policy. The gap that it leaves comes from the other features' "
     "own effects on the risk.",
 )
-page.table(means, ".4f")
+page.table(means, ".2f")
 print(page.save(given.page))
