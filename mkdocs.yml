@@ -17,6 +17,7 @@ nav:
       - Trust and disagreement: trust.md
       - Which method should I use?: which-method.md
       - Studies of methods: studies.md
+      - Fairness: fairness.md
       - Groups of columns: groups.md
       - Frequency times severity: products.md
       - Every class, and cross-validation: outputs.md

@@ -73,6 +73,7 @@ from .results.explanation import (
     Explanation as Explanation,
     Provenance as Provenance,
 )
+from .results.fairness import Fairness as Fairness
 from .results.game import Game as Game
 from .results.ladder import Ladder as Ladder
 from .results.outputs import OutputExplanations as OutputExplanations
@@ -99,4 +100,5 @@ from .surrogate.axes import (
     Steps as Steps,
 )
 from .surrogate.regional import Region as Region, RegionalSurrogate as RegionalSurrogate
+from .validation.discrimination import discrimination_free_price as discrimination_free_price
 from .validation.shift import shift as shift

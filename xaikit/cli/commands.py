@@ -34,6 +34,7 @@ def compare(
     features: flag.Features = None,
     group: flag.Group = None,
     label: flag.Label = None,
+    protected: flag.Protected = None,
     predictions: flag.Predictions = None,
     product: flag.Product = None,
     challenger: Annotated[
@@ -175,6 +176,7 @@ def explain(
     features: flag.Features = None,
     group: flag.Group = None,
     label: flag.Label = None,
+    protected: flag.Protected = None,
     predictions: flag.Predictions = None,
     product: flag.Product = None,
     includes_offset: flag.IncludesOffset = None,
