@@ -11,14 +11,16 @@ from importlib import metadata
 
 import numpy as np
 
-from benchmarks import accuracy, dependence, outputs, peers, scale, speed, sweep
+from benchmarks import accuracy, dependence, outputs, peers, scale, segments, speed, sweep
 from benchmarks.measure import in_own_process, measure
 
-JOBS = speed.JOBS | peers.JOBS | outputs.JOBS
+JOBS = speed.JOBS | peers.JOBS | outputs.JOBS | segments.JOBS
 OTHERS = {
     "black-box": accuracy.report,
     "conditional": dependence.report,
     "pairs": accuracy.report_pairs,
+    "segments-false-alarms": segments.report_false_alarms,
+    "segments-found": segments.report_detection,
     "start-up": scale.start_up,
     "streaming": scale.streaming,
 }

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 import xaikit as xk
-from xaikit.extend import NOTE, Check, Name, Tables, status_of
+from xaikit.extend import NOTE, Check, Name, Section, Tables, status_of
 
 WITHIN_SAMPLING_ERROR = " That is within sampling error."
 
@@ -30,7 +30,7 @@ class BuiltInCheck(Check):
         """Return this check's findings on a comparison, or raise `NotApplicable`."""
         raise NotImplementedError
 
-    def describe(self, tables: Tables, study: xk.Comparison) -> str:
+    def describe(self, tables: Tables, study: xk.Comparison) -> Section | str | None:
         """Return the key of the review page's section that shows this check's tables."""
         return self.section
 

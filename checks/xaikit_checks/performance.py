@@ -8,7 +8,6 @@ from xaikit.extend import NOT_ASSESSED, NOTE, UNCLEAR, joined, percent, status_o
 from xaikit_checks.base import BuiltInCheck
 
 _ROWS = {"train": "the training rows", "test": "the test rows", "data": "the data"}
-_LEAST_BAND = 0.01  # bands with a smaller share of the exposure are not judged
 
 
 class _OfPerformance(BuiltInCheck):
@@ -16,8 +15,13 @@ class _OfPerformance(BuiltInCheck):
     judges_parts = True
 
     def findings(self, study: xk.Comparison, threshold: float) -> list[xk.Finding]:
+        found = self.assessment_of(study)
+        return [] if found is None else self.assess(found, study.criteria, threshold)
+
+    def assessment_of(self, study: xk.Comparison) -> xk.Assessment | None:
+        """Return the study's assessment, or raise `NotApplicable` if it cannot be judged."""
         if (assessment := study.assessment) is None:
-            return []
+            return None
         if assessment.performance.empty:
             raise xk.NotApplicable(assessment.why_unassessed or "there is no target")
         if assessment.likely_mistake is not None:
@@ -26,7 +30,7 @@ class _OfPerformance(BuiltInCheck):
             )
         if self.needs_a_mean and not assessment.predicts_mean:
             raise xk.NotApplicable("the model does not predict a mean")
-        return self.assess(assessment, study.criteria, threshold)
+        return assessment
 
     def assess(
         self, found: xk.Assessment, criteria: xk.Criteria, threshold: float
@@ -115,31 +119,6 @@ class Calibration(_OfPerformance):
             f"lowest: {_in_words(found, worst)}."
         )
         return self.verdict(text, size, threshold, size > threshold)
-
-
-class Segments(_OfPerformance):
-    """In each band of a feature, actual / expected must be this near its overall value."""
-
-    name, order, thresholds, needs_a_mean = "segments", 5, {"segments": 0.1}, True
-    section, title = "features", "Fit by band"
-
-    def assess(
-        self, found: xk.Assessment, criteria: xk.Criteria, threshold: float
-    ) -> list[xk.Finding]:
-        """Return a finding on actual / expected in bands with 1% of the exposure or more."""
-        bands, total = dict(found.bands), found.calibration[found.split]["exposure"].sum()
-        for name in found.features["levels"].dropna().index:
-            bands[name] = found.cells[name].set_axis(found.cells[name]["value"].map(str))
-        table = pd.concat(bands.values(), keys=range(len(bands)))
-        misses = _significant_gaps(found, criteria, table[table["exposure"] >= _LEAST_BAND * total])
-        if misses.empty:
-            return self.verdict(_NO_GAP.format("band of a feature"), 0, threshold, False)
-        names, (worst, band), size = list(bands), misses.index[0], misses["size"].iloc[0]
-        how = _in_words(found, misses.iloc[0])
-        text = f"The worst band of any feature is {names[worst]}, {band}: {how}."
-        if beyond := [names[at] for at in misses[misses["size"] > threshold].index.unique(0)]:
-            text = f"Actual differs from expected in bands of {joined(beyond)}. {text}"
-        return self.verdict(text, size, threshold, bool(beyond), True, *(beyond or [names[worst]]))
 
 
 class Overfitting(_OfPerformance):

@@ -34,8 +34,8 @@ class Check:
     order : int
         Findings of one status are listed in this order. The built-in checks are all below 100.
     judges_parts : bool
-        Whether `judge` is also called for each validated part of a `Product`, with a study whose
-        ``assessment`` is that part's.
+        Whether the check is also run on each validated part of a `Product`: `compute` with the
+        part's problem, and the other steps with a study whose ``assessment`` is that part's.
     """
 
     name: str
@@ -78,9 +78,13 @@ def computes(check: Check) -> bool:
     return type(check).compute is not Check.compute
 
 
-def compute(check: Check, problem: Problem) -> CheckResult:
+def compute(
+    check: Check, problem: Problem, parts: Mapping[str, Problem] | None = None
+) -> CheckResult:
     """Run a check's `compute` on the problem, and return its tables and default thresholds."""
-    return CheckResult(require_tables(check.compute(problem)), dict(check.thresholds))
+    tables, parts = require_tables(check.compute(problem)), (check.judges_parts and parts) or {}
+    by_part = {name: require_tables(check.compute(part)) for name, part in parts.items()}
+    return CheckResult(tables, dict(check.thresholds), part_tables=by_part)
 
 
 def judge_all(
@@ -106,11 +110,17 @@ def _with_parts(
 ) -> CheckResult:
     """Judge the whole model, and then each part of a product if the check asks for that."""
     whole = _judged(check, known, criteria, study)
-    findings = list(whole.findings)
+    findings, section = list(whole.findings), whole.section
+    by_part = {} if known is None else known.part_tables
     for name, part in study.parts.items() if check.judges_parts else ():
-        own = _judged(check, known, criteria, replace(study, assessment=part.assessment, parts={}))
+        stored = known and replace(known, tables=by_part.get(name, {}))
+        own = _judged(check, stored, criteria, replace(study, assessment=part.assessment, parts={}))
         findings += [replace(f, text=f"Part {name}: {f.text}", part=name) for f in own.findings]
-    return replace(whole, findings=tuple(findings))
+        if isinstance(own.section, Section) and not isinstance(section, str):
+            section = section or replace(own.section, tables={}, charts=())
+            tables = {f"Part {name}: {key}": table for key, table in own.section.tables.items()}
+            section = replace(section, tables={**section.tables, **tables})
+    return replace(whole, findings=tuple(findings), section=section, part_tables=by_part)
 
 
 def _judged(check: Check, known: CheckResult | None, criteria: Criteria, study: Any) -> CheckResult:

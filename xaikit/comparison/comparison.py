@@ -329,6 +329,25 @@ class Comparison(Result):
         found = [finding for check in self.checks.values() for finding in check.findings]
         return sorted(found, key=lambda finding: STATUSES.index(finding.status))
 
+    @property
+    def segments(self) -> pd.DataFrame:
+        """The segments in which the model may be weak, the best confirmed first.
+
+        Each ``rule``, on some ``features``, was found on one half of the test rows. Its
+        ``exposure``, ``actual``, ``expected`` and their ``ratio``, with the 95% interval from
+        ``low`` to ``high``, are those of the other half. ``at_stake`` is actual − expected, scaled
+        up to both halves. ``p`` allows for the number of segments tested.
+        """
+        return self._table_of("segments", "segments")
+
+    def _table_of(self, check: str, table: str) -> pd.DataFrame:
+        """Return a table of a check, or raise `InputError` with the reason why there is none."""
+        result = self.checks.get(check)
+        if result is None or table not in result.tables:
+            why = " ".join(map(str, result.findings if result else ()))
+            raise InputError(why or f"The check {check} was not run; use xk.compare to run it.")
+        return result.tables[table]
+
     def judged_by(self, criteria: Criteria) -> "Comparison":
         """Return this comparison with its checks judged by other `Criteria`. No model is needed."""
         return replace(self, criteria=criteria)

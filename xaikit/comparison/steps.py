@@ -72,7 +72,8 @@ class Steps:
                 "Comparing the challenger with the model",
                 self._challenge,
             )
-        for name, part in self._parts_to_assess(problem).items():
+        self._part_problems = self._parts_to_assess(problem)
+        for name, part in self._part_problems.items():
             task = partial(self._assess_part, name, part)
             self._final_steps[f"(part {name})"] = f"Assessing the part {name}", task
         for check in filter(computes, every_check):
@@ -208,7 +209,7 @@ class Steps:
         self._parts["parts"] = {**self._parts.get("parts", {}), name: assess_part(part)}
 
     def _check(self, check: Check) -> None:
-        self._checks[check.name] = compute(check, self._in_new_run())
+        self._checks[check.name] = compute(check, self._in_new_run(), self._part_problems)
 
 
 def _attempt(task: Callable[[], Any]) -> Any:

@@ -1,5 +1,6 @@
 """Charts of actual against expected, for the model and for a challenger."""
 
+import textwrap
 from typing import Any
 
 import numpy as np
@@ -165,6 +166,8 @@ def _assessment(study: Comparison, part: str | None = None) -> Assessment:
 
 def plain_chart(chart: Chart, *, ax: Axes | None = None) -> Axes:
     """Draw a check's chart: each column of its table against the index."""
+    if chart.kind == "interval":
+        return _intervals(chart, style.axes_for(ax, size_of(chart), grid="x"))
     ax, table = style.axes_for(ax, SIZE, grid="y"), chart.table
     is_scaled = chart.kind == "line" and table.index.dtype.kind in "iufM"
     x, handles = np.asarray(table.index if is_scaled else range(len(table))), list[Any]()
@@ -182,6 +185,35 @@ def plain_chart(chart: Chart, *, ax: Axes | None = None) -> Axes:
     ax.set(xlabel=style.plain(table.index.name or ""), ylabel=style.plain(chart.label))
     if len(handles) > 1:
         style.legend_above(ax, list(zip(map(style.plain, table), handles, strict=True)))
+    return ax
+
+
+def size_of(chart: Chart) -> tuple[float, float]:
+    """Return the size in inches that suits a check's chart."""
+    if chart.kind != "interval":
+        return 5.4, 3.7
+    labels = _wrapped(chart)
+    lines = max((label.count("\n") + 1 for label in labels), default=1)
+    return style.size_for_rows(round(len(labels) * (1 + 0.4 * (lines - 1))), width=9)
+
+
+def _wrapped(chart: Chart) -> list[str]:
+    return [textwrap.fill(style.plain(value_text(label), 110), 60) for label in chart.table.index]
+
+
+def _intervals(chart: Chart, ax: Axes) -> Axes:
+    """Draw a dot and a line for each row. A line whose end is infinite runs off the chart."""
+    numbers, rows = chart.table.to_numpy(), np.arange(len(chart.table))
+    if chart.reference is not None:
+        ax.axvline(chart.reference, color=style.INK, linewidth=1)
+    shown = np.append(numbers[np.isfinite(numbers)], chart.reference or 0)
+    margin = 0.05 * (np.ptp(shown) or 1)
+    ax.set_xlim(ends := (shown.min() - margin, shown.max() + margin))
+    estimate, low, high = numbers.clip(*ends).T
+    ax.hlines(rows, low, high, color=style.BLUE, linewidth=1.5)
+    ax.plot(estimate, rows, "o", color=style.BLUE, markersize=5)
+    style.label_rows(ax, _wrapped(chart))
+    ax.set_xlabel(style.plain(chart.label, 70))
     return ax
 
 

@@ -193,9 +193,8 @@ def render(study: Comparison, part_titled: str | None = None) -> str:
         key = check.section if isinstance(check.section, str) else f"check-{number}"
         if isinstance(check.section, Section):
             sections[key], pages[key] = check.section.title, _page_of(check.section)
-        places |= {
-            id(f): (part_keys.get(f.part or "", key), check.are_shares) for f in check.findings
-        }
+        keys = {} if key in pages else part_keys
+        places |= {id(f): (keys.get(f.part or "", key), check.are_shares) for f in check.findings}
     sections |= _CLOSING_SECTIONS
     versions: dict[str, str] = {}
     for name in study:
@@ -230,7 +229,8 @@ def _page_of(section: Section) -> Document:
     page = Document(section.title)
     page.text(*filter(None, [section.text]))
     if section.charts:
-        page.charts({chart.description: partial(plain_chart, chart) for chart in section.charts})
+        drawers = {chart.description: partial(plain_chart, chart) for chart in section.charts}
+        page.charts(drawers, max(map(performance.size_of, section.charts)))
     for caption, table in section.tables.items():
         page.table(table, caption=caption)
     return page

@@ -186,19 +186,25 @@ class Chart:
         What the chart shows, for readers who cannot see it.
     table : pandas.DataFrame
         Each column is drawn against the index, whose name labels the horizontal axis.
-    kind : {"bar", "line"}
-        Whether the columns are drawn as bars or as lines.
+    kind : {"bar", "line", "interval"}
+        Whether the columns are drawn as bars or as lines. For intervals there are three columns:
+        the estimate, the lower end and the upper end. Each row gets a horizontal line.
     label : str
-        The label of the vertical axis.
+        The label of the axis of values.
+    reference : float, optional
+        For intervals, the value to mark with a line, such as 1 for a ratio.
     """
 
     description: str
     table: pd.DataFrame
     kind: str = "bar"
     label: str = ""
+    reference: float | None = None
 
     def __post_init__(self) -> None:
-        require_known("kind of chart", self.kind, ("bar", "line"))
+        require_known("kind of chart", self.kind, ("bar", "line", "interval"))
+        if self.kind == "interval" and self.table.shape[1] != 3:
+            raise InputError("A chart of intervals needs three columns: estimate, low and high.")
         object.__setattr__(self, "table", self.table.astype(float))
 
 
@@ -240,6 +246,8 @@ class CheckResult(Result):
         The check's own section of the page, or the key of the standard section to link to.
     criteria : Criteria or None
         The criteria behind the findings; None until the check has been judged.
+    part_tables : mapping
+        What the check computed from each validated part of a `Product`, by the part's name.
     """
 
     tables: Mapping[str, pd.DataFrame]
@@ -248,6 +256,7 @@ class CheckResult(Result):
     findings: tuple[Finding, ...] = ()
     section: Section | str | None = None
     criteria: Criteria | None = None
+    part_tables: Mapping[str, Mapping[str, pd.DataFrame]] = field(default_factory=dict)
 
     def _sections(self) -> list[tuple[str, pd.DataFrame | None]]:
         return [*((finding.text, None) for finding in self.findings), *self.tables.items()]
