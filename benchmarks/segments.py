@@ -25,6 +25,7 @@ from xaikit.validation.assessment import assess
 from xaikit_checks.segments.check import Segments
 
 _EXPECTED, _RATIO, _LISTED, _PEER_BINS, _NULL_ROWS = 300, 1.6, 3, 5, 30_000
+_FIRST_SEED = 1000  # the search was tuned on lower seeds
 _ROLES = {"target": "y", "weight": "Exposure"}
 
 
@@ -69,7 +70,9 @@ def true_model(outcome, seed):
         chance = 1 - np.exp(-data["mu"])
         return data.assign(mu=chance, y=1.0 * (rng.random(len(data)) < chance), Exposure=1.0)
     totals = claims = rng.poisson(data["mu"] * data["Exposure"])
-    if outcome == "heavy-tailed":  # lognormal claims of mean 1, with a coefficient of variation of 4
+    if (
+        outcome == "heavy-tailed"
+    ):  # lognormal claims of mean 1, with a coefficient of variation of 4
         sizes = rng.lognormal(-(1.7**2) / 2, 1.7, claims.sum())
         totals = np.bincount(np.repeat(np.arange(len(data)), claims), sizes, len(data))
     if outcome == "Tweedie":
@@ -169,20 +172,22 @@ def report_detection(seeds=100, peer_seeds=10):
     warnings.simplefilter("ignore")
     print(f"\nsegments-found: {_EXPECTED} expected claims at an A/E of {_RATIO}, in two features")
     for name, search, count in _contenders(seeds, peer_seeds):
-        exact = touched = 0
-        for seed in range(count):
+        named = covered = touched = 0
+        for seed in range(_FIRST_SEED, _FIRST_SEED + count):
             data, pair, inside = planted(seed)
             found, weight = search(data, seed)[:_LISTED], data["Exposure"].to_numpy()
-            exact += any(
-                names == pair and weight @ (rows & inside) > weight @ (rows | inside) / 2
-                for names, rows in found[:1]
-            )
+            for names, rows in found[:1]:
+                shared = weight @ (rows & inside)
+                named += names == pair and shared > 0
+                covered += names == pair and shared > weight @ (rows | inside) / 2
             touched += any(weight @ (rows & inside) > weight @ rows / 2 for _, rows in found)
         nulls = range(min(count, peer_seeds))
         alarms = sum(bool(search(true_model("Poisson", seed), seed)) for seed in nulls)
         print(
-            f"  {name:11} named first in {exact} of {count}; one of the first {_LISTED} lies mostly "
-            f"in it in {touched}; reports a segment for {alarms} of {len(nulls)} true models",
+            f"  {name:11} of {count} seeds, the first segment overlaps it and has just its features "
+            f"in {named}, and shares over half of their joint exposure in {covered};\n{'':14}one of "
+            f"the first {_LISTED} lies mostly inside it in {touched}; a segment is reported for "
+            f"{alarms} of {len(nulls)} true models",
             flush=True,
         )
 

@@ -79,11 +79,12 @@ class Segments(_OfPerformance):
             judge.intervals(own, int(own["tests"].iloc[0])) for _, own in totals.groupby("tests")
         ]
         intervals = pd.concat(groups).sort_index() if groups else segments
+        intervals = intervals[["ratio", "low", "high"]].where(totals["is_repeated"], axis=0)
         verdict = judge.verdict(intervals, totals)
         misses = judge.misses(segments["ratio"])
         is_confirmed = (segments["p"] < judge.significance) & (misses > judge.threshold)
         if verdict.status != FLAGGED and not is_confirmed.any():
-            status, text = judge.without_a_segment(int(max(totals["tests"], default=2)))
+            status, text = judge.without_a_segment(int(max(totals["tests"], default=1)))
             value = max(misses[segments["p"] < judge.significance], default=0.0)
             return [xk.Finding(self.name, status, text, float(value), judge.threshold)]
         named = sorted(verdict.flagged) or np.flatnonzero(is_confirmed).tolist()

@@ -20,9 +20,12 @@ from xaikit.extend import (
     ratio_intervals,
 )
 from xaikit_checks.segments.bins import MOST_LEVELS, Bins, bins_of
-from xaikit_checks.segments.search import MOST_SEGMENTS, Rule, Search, rows_of
+from xaikit_checks.segments.search import MOST_SEGMENTS, Errors, Rule, Search, rows_of
 
-_SAME_SEGMENT = 0.5  # two segments are one if they share more than this of their joint exposure
+# Two segments are one if they share more than this of their joint exposure, or, if they have the
+# same features, of the smaller one's.
+_SAME_SEGMENT = 0.5
+_BEYOND_DOUBT = 1e-4
 _SHOWN_LEVEL = 0.05
 _CONDITION = ["segment", "column", "from", "below", "levels", "missing"]
 
@@ -70,12 +73,15 @@ def weak_segments(problem: xk.Problem) -> dict[str, pd.DataFrame]:
     effect = halves.design_effect(errors)
     variance = effect * _typical_variances(experience, size)
 
-    def search(is_searched: Bools) -> list[Rule]:
+    def search(is_searched: Bools) -> list[list[Rule]]:
         at = np.flatnonzero(is_searched)
-        return Search(columns, at, excess[at], size[at], variance[at]).run() if len(at) else []
+        return (
+            Search(columns, at, Errors(excess[at], size[at], variance[at])).run() if len(at) else []
+        )
 
     found = in_parallel(search, [~halves.is_second, halves.is_second])
-    rules, counts = [*found[0], *found[1]], [len(own) for own in found]
+    families, counts = [*found[0], *found[1]], [sum(map(len, own)) for own in found]
+    rules = [rule for family in families for rule in family]
     codes, searched = [column.codes for column in columns], np.repeat([0, 1], counts)
     members = np.array([rows_of(rule, codes) for rule in rules], np.bool_).reshape(-1, len(rows))
     held_out = members & (halves.is_second != searched[:, None])
@@ -85,8 +91,11 @@ def weak_segments(problem: xk.Problem) -> dict[str, pd.DataFrame]:
     totals[["dispersion", "dispersion_high"]] *= effects[:, None]
     totals[["stderr", "actual_stderr"]] *= np.sqrt(effects[:, None])
     totals["share"] = [experience.exposure @ own / experience.exposure.sum() for own in members]
-    # Each half has half of the significance level, for the segments that the other half chose.
-    totals["tests"] = 2 * np.repeat(counts, counts)
+    # Each half has half of the significance level, for the segments that the other half chose. It
+    # tests them only in the direction that was found, so one tail of a two-sided interval is used.
+    totals["tests"] = np.repeat(counts, counts)
+    sides = np.sign([errors @ own for own in members & ~held_out])
+    totals["is_repeated"] = np.sign(totals["gap"] - overall) == sides
 
     table = totals[["exposure", "actual", "expected"]].join(ratio_intervals(totals, _SHOWN_LEVEL))
     table.insert(0, "rule", [" and ".join(_texts(rule, columns)) for rule in rules])
@@ -96,11 +105,18 @@ def weak_segments(problem: xk.Problem) -> dict[str, pd.DataFrame]:
         _scale(size, experience.exposure, *pair) for pair in zip(members, held_out, strict=True)
     ]
     table.insert(8, "at_stake", (table["actual"] - table["expected"]) * scales)
-    p = _p_values(totals, 1 + overall)
-    table["p"] = np.concatenate([2 * _holm(p[searched == half]) for half in (0, 1)]).clip(max=1)
+    p = np.where(totals["is_repeated"], _p_values(totals, 1 + overall), 1.0)
+    table["p"] = np.concatenate([_holm(p[searched == half]) for half in (0, 1)]).clip(max=1)
 
-    order = np.lexsort([-totals["share"], p, table["p"]])
-    listed, withheld = _listed(order, members, experience.exposure, halves.is_second)
+    # Among rules that are beyond doubt, all the rows decide which describes a segment best.
+    whole = Errors(excess, size, variance)
+    merits = [
+        whole.merit(rule, whole.totals(own)) for rule, own in zip(rules, members, strict=True)
+    ]
+    order = np.lexsort([-np.array(merits), table["p"].clip(lower=_BEYOND_DOUBT)])
+    family = [number for number, own in enumerate(families) for _ in own]
+    ranked = table.assign(family=family).iloc[order]
+    listed, withheld = _listed(ranked, members, experience.exposure, halves.is_second)
     index = pd.RangeIndex(1, len(listed) + 1, name="segment")
     conditions = [
         {"segment": number, **columns[condition.column].parts(condition.chosen)}
@@ -158,18 +174,20 @@ def _holm(p: Floats) -> Floats:
 
 
 def _listed(
-    order: Ints, members: Bools, exposure: Floats, is_second: Bools
+    ranked: pd.DataFrame, members: Bools, exposure: Floats, is_second: Bools
 ) -> tuple[list[int], int]:
     """Choose the segments to list, in order. Also return how many were withheld for privacy."""
+
+    def are_alike(one: int, other: int) -> bool:
+        own, its = members[one], members[other]
+        whole = exposure @ (own | its)
+        if ranked["features"][one] == ranked["features"][other]:
+            whole = min(exposure @ own, exposure @ its)
+        return bool(exposure @ (own & its) > _SAME_SEGMENT * whole)
+
     listed, withheld = list[int](), 0
-    for at in order.tolist():
-        if len(listed) == MOST_SEGMENTS:
-            break
-        own = exposure * members[at]
-        shared = (
-            own @ members[other] / (exposure @ (members[at] | members[other])) for other in listed
-        )
-        if any(share > _SAME_SEGMENT for share in shared):
+    for at in ranked.drop_duplicates("family").index:
+        if len(listed) == MOST_SEGMENTS or any(are_alike(at, other) for other in listed):
             continue
         if is_private(members[[*listed, at]], is_second):
             listed.append(at)

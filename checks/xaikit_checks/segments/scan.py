@@ -12,10 +12,20 @@ from numpy.typing import NDArray
 
 from xaikit.extend import FEWEST_ROWS, Bools, Floats, Ints, kernel
 
-EXTRA_COST = 3.0  # of a range's second end, and of adding missing values to a range
+EXTRA_COST = 4.0  # of a range's second end, and of adding missing values to a range
 _LEAST_ROWS = 2 * FEWEST_ROWS
 _BLOCK = 1024
 _STEPS = tuple(np.arange(1, 5, dtype=np.uint64))  # unsigned indices need no test for wrapping
+
+
+@kernel
+def _add(into: Floats, place: np.uint64, amounts: Floats, row: np.uint64) -> None:
+    """Add a row's four amounts. All are read before any is written, to use vector instructions."""
+    one, two, three, four = _STEPS
+    place, row = place * four, row * four
+    a, b = into[place] + amounts[row], into[place + one] + amounts[row + one]
+    c, d = into[place + two] + amounts[row + two], into[place + three] + amounts[row + three]
+    into[place], into[place + one], into[place + two], into[place + three] = a, b, c, d
 
 
 @kernel
@@ -46,14 +56,21 @@ def totals_by_bin(
             for column in range(first, last):
                 own, into = codes[column], totals[column].reshape(-1)
                 for row in some:
-                    # Reading all before writing any lets the compiler use vector instructions.
-                    one, two, three, four = _STEPS
-                    source, place = np.uint64(row) * four, np.uint64(own[row]) * four
-                    a, b = into[place] + flat[source], into[place + one] + flat[source + one]
-                    c = into[place + two] + flat[source + two]
-                    d = into[place + three] + flat[source + three]
-                    into[place], into[place + one] = a, b
-                    into[place + two], into[place + three] = c, d
+                    _add(into, np.uint64(own[row]), flat, np.uint64(row))
+
+
+@kernel
+def totals_by_two_bins(
+    codes: NDArray[np.uint8], amounts: Floats, leading: int, totals: Floats
+) -> None:
+    """Total the rows by column, then by the bin of the `leading` column, then by their own bin."""
+    first, flat, width = codes[leading], amounts.reshape(-1), totals.shape[2]
+    for start in range(0, len(first), 8 * _BLOCK):
+        for column in range(len(codes)):
+            own, into = codes[column], totals[column].reshape(-1)
+            for at in range(start, min(start + 8 * _BLOCK, len(first)) * (column != leading)):
+                row = np.uint64(at)
+                _add(into, np.uint64(first[row] * width + own[row]), flat, row)
 
 
 @kernel
