@@ -11,13 +11,24 @@ from importlib import metadata
 
 import numpy as np
 
-from benchmarks import accuracy, dependence, outputs, peers, scale, segments, speed, sweep
+from benchmarks import (
+    accuracy,
+    dependence,
+    false_alarms,
+    outputs,
+    peers,
+    scale,
+    segments,
+    speed,
+    sweep,
+)
 from benchmarks.measure import in_own_process, measure
 
 JOBS = speed.JOBS | peers.JOBS | outputs.JOBS | segments.JOBS
 OTHERS = {
     "black-box": accuracy.report,
     "conditional": dependence.report,
+    "false-alarms": false_alarms.report,
     "pairs": accuracy.report_pairs,
     "segments-false-alarms": segments.report_false_alarms,
     "segments-found": segments.report_detection,

@@ -22,6 +22,7 @@ from xaikit.extend import (
     value_text,
     verdict_of,
 )
+from xaikit_checks.base import why_not_held_out
 from xaikit_checks.performance import _OfPerformance, _overall_gap
 from xaikit_checks.segments.confirmation import weak_segments
 
@@ -73,7 +74,7 @@ class Segments(_OfPerformance):
             return []
         if not tables:
             raise xk.NotApplicable("this study was saved without it, so run the comparison again")
-        judge = _Judge(found, study.criteria.significance, thresholds[self.name])
+        judge = _Judge(found, study.criteria, thresholds[self.name])
         segments, totals = tables["segments"], tables["totals"]
         groups = [
             judge.intervals(own, int(own["tests"].iloc[0])) for _, own in totals.groupby("tests")
@@ -131,8 +132,9 @@ class Segments(_OfPerformance):
 class _Judge:
     """Holds ratios against the threshold, around the range between 1 and the overall ratio."""
 
-    def __init__(self, found: xk.Assessment, significance: float, threshold: float) -> None:
-        self.significance, self.threshold, self._found = significance, threshold, found
+    def __init__(self, found: xk.Assessment, criteria: xk.Criteria, threshold: float) -> None:
+        self.significance, self.threshold, self._found = criteria.significance, threshold, found
+        self._why_not_held_out = why_not_held_out(found, criteria)
         self._overall = 1 + _overall_gap(found)
         self._low, self._high = sorted([1.0, self._overall])
 
@@ -176,9 +178,9 @@ class _Judge:
         if fit.status != PASSED:
             opening = "No weak segment was confirmed, but the data cannot rule one out."
             return UNCLEAR, f"{opening} {evidence} {seen}"
-        if self._found.split != "test" and self._found.folds is None:
-            opening = "No weak segment was found, but that is no evidence on training rows"
-            return UNCLEAR, f"{opening}; give the problem test rows. {seen}"
+        if why := self._why_not_held_out:
+            opening = "No weak segment was confirmed. That may flatter the model"
+            return UNCLEAR, f"{opening}, because {why}. {seen}"
         return PASSED, f"No segment was found to miss the threshold. {evidence} {seen}"
 
     def words(self, segment: pd.Series) -> str:
