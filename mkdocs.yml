@@ -11,6 +11,7 @@ nav:
   - A first review: index.md
   - Guides:
       - The review: review.md
+      - Weak segments: segments.md
       - Comparing methods: comparing.md
       - Factors, money and interactions: factors.md
       - Trust and disagreement: trust.md

@@ -184,10 +184,10 @@ def report_detection(seeds=100, peer_seeds=10):
         nulls = range(min(count, peer_seeds))
         alarms = sum(bool(search(true_model("Poisson", seed), seed)) for seed in nulls)
         print(
-            f"  {name:11} of {count} seeds, the first segment overlaps it and has just its features "
-            f"in {named}, and shares over half of their joint exposure in {covered};\n{'':14}one of "
-            f"the first {_LISTED} lies mostly inside it in {touched}; a segment is reported for "
-            f"{alarms} of {len(nulls)} true models",
+            f"  {name:11} of {count} seeds, the first segment overlaps it, with just its "
+            f"features, in {named}, and shares over half of their exposure in {covered};\n"
+            f"{'':14}one of the first {_LISTED} lies mostly inside it in {touched}; a segment is "
+            f"reported for {alarms} of {len(nulls)} true models",
             flush=True,
         )
 

@@ -83,12 +83,13 @@ class Segments(_OfPerformance):
         intervals = intervals[["ratio", "low", "high"]].where(totals["is_repeated"], axis=0)
         verdict = judge.verdict(intervals, totals)
         misses = judge.misses(segments["ratio"])
-        is_confirmed = (segments["p"] < judge.significance) & (misses > judge.threshold)
-        if verdict.status != FLAGGED and not is_confirmed.any():
+        reach = np.maximum(judge.misses(intervals["low"]), judge.misses(intervals["high"]))
+        is_in_doubt = (segments["p"] < judge.significance) & (reach > judge.threshold)
+        if verdict.status != FLAGGED and not is_in_doubt.any():
             status, text = judge.without_a_segment(int(max(totals["tests"], default=1)))
             value = max(misses[segments["p"] < judge.significance], default=0.0)
             return [xk.Finding(self.name, status, text, float(value), judge.threshold)]
-        named = sorted(verdict.flagged) or np.flatnonzero(is_confirmed).tolist()
+        named = sorted(verdict.flagged) or np.flatnonzero(is_in_doubt).tolist()
         first, share = segments.iloc[named[0]], totals["share"].iloc[named[0]]
         where = f"where {first['rule']} ({percent(share)} of the exposure): {judge.words(first)}."
         if verdict.status == FLAGGED:
@@ -97,7 +98,7 @@ class Segments(_OfPerformance):
                 text += f" The threshold is also missed in {counted(more, 'other segment')}."
         else:
             status = UNCLEAR
-            text = f"The model is off {where} The data cannot settle if that is over the threshold."
+            text = f"The model is off {where} The data cannot settle whether that is too far."
         value, features = float(misses.iloc[named[0]]), tuple(first["features"])
         return [xk.Finding(self.name, status, text, value, judge.threshold, features)]
 
@@ -120,7 +121,7 @@ class Segments(_OfPerformance):
         table["Confirmed"] = np.where(is_confirmed, "yes", "no")
         labels = [f"{number}. {rule}" for number, rule in segments["rule"].items()]
         chart = Chart(
-            "Actual / expected in each segment, with its interval. The table below has the numbers.",
+            "Actual / expected in each segment, with its interval. The table has the numbers.",
             segments[["ratio", "low", "high"]].set_axis(labels),
             "interval",
             "Actual / expected on the measuring half, with 95% interval",
