@@ -24,7 +24,7 @@ from xaikit.comparison.checks import compute
 from xaikit.validation.assessment import assess
 from xaikit_checks.segments.check import Segments
 
-_EXPECTED, _RATIO, _LISTED, _PEER_BINS, _NULL_ROWS = 300, 1.6, 3, 5, 30_000
+_EXPECTED, _RATIO, _LISTED, _PEER_BINS, _NULL_ROWS = 300, 1.6, 3, 5, 10_000
 _FIRST_SEED = 1000  # the search was tuned on lower seeds
 _ROLES = {"target": "y", "weight": "Exposure"}
 
@@ -65,7 +65,7 @@ def _random_condition(column, rng):
 def true_model(outcome, seed):
     """Return a sample of the rows, with outcomes whose mean is the prediction."""
     rng = np.random.default_rng(seed)
-    data = portfolio()[0].sample(_NULL_ROWS, random_state=seed)
+    data = portfolio()[0].take(rng.choice(len(portfolio()[0]), _NULL_ROWS, replace=False))
     if outcome == "binary":
         chance = 1 - np.exp(-data["mu"])
         return data.assign(mu=chance, y=1.0 * (rng.random(len(data)) < chance), Exposure=1.0)
@@ -75,8 +75,6 @@ def true_model(outcome, seed):
     ):  # lognormal claims of mean 1, with a coefficient of variation of 4
         sizes = rng.lognormal(-(1.7**2) / 2, 1.7, claims.sum())
         totals = np.bincount(np.repeat(np.arange(len(data)), claims), sizes, len(data))
-    if outcome == "Tweedie":
-        totals = rng.gamma(0.1 * claims, 10)
     return data.assign(y=totals / data["Exposure"])
 
 
@@ -124,7 +122,7 @@ def _deviance(data):
     return 2 * data["Exposure"].to_numpy() * (xlogy(y, y / mu) - y + mu)
 
 
-def _sliceline(data, _seed=0):
+def _sliceline(data, _seed=0, conditions=2):
     from sliceline.slicefinder import Slicefinder
 
     def binned(column):
@@ -133,7 +131,7 @@ def _sliceline(data, _seed=0):
         return pd.qcut(column, _PEER_BINS, labels=False, duplicates="drop")
 
     X = data.drop(columns=["y", "mu", *cases.ROLES.values()]).apply(binned)
-    finder = Slicefinder(alpha=0.95, k=_LISTED, max_l=3, min_sup=100, verbose=False)
+    finder = Slicefinder(alpha=0.95, k=_LISTED, max_l=conditions, min_sup=100, verbose=False)
     found = []
     for values in finder.fit(X.to_numpy(), _deviance(data)).top_slices_:
         used = {name: at for name, at in zip(X, values, strict=True) if at is not None}
@@ -192,15 +190,18 @@ def report_detection(seeds=100, peer_seeds=10):
         )
 
 
+def is_false_alarm(outcome, seed):
+    """Return whether a true model has a confirmed segment, which any threshold needs to flag it."""
+    tables = Segments().compute(_problem(true_model(outcome, seed), seed))
+    return bool((tables["segments"]["p"] < 0.01).any())
+
+
 def report_false_alarms(seeds=200):
-    """Print how often a true model is flagged, at the default threshold and at none."""
+    """Print how often a segment is confirmed for a true model."""
     print(f"\nsegments-false-alarms: {seeds} true models of {_NULL_ROWS:,} rows, significance 1%")
-    for outcome in ("Poisson", "binary", "Tweedie", "heavy-tailed"):
-        counts = np.zeros(2, int)
-        for seed in range(seeds):
-            study = _study(true_model(outcome, seed), seed)
-            counts += [_is_flagged(study), _is_flagged(study.judged_by(xk.Criteria(segments=0)))]
-        print(f"  {outcome:13} {counts[0]} flagged; {counts[1]} at a threshold of 0", flush=True)
+    for outcome in ("Poisson", "binary", "heavy-tailed"):
+        count = sum(is_false_alarm(outcome, seed) for seed in range(seeds))
+        print(f"  {outcome:13} {count} with a confirmed segment", flush=True)
 
 
 def _inputs(rows=None, copies=0):
@@ -220,7 +221,7 @@ def _search(job):
 
 
 def _search_by_sliceline(job):
-    _sliceline(job.data)
+    _sliceline(job.data, conditions=3)
 
 
 JOBS = {

@@ -251,3 +251,27 @@ def test_the_compiled_totals_and_ranges_match_brute_force():
     ]
     score, cost = scan.best_range(own, np.zeros(3), np.zeros(7, np.bool_))
     assert score - cost == pytest.approx(max(scores))
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        DATA[:10],
+        DATA[:300].assign(y=0.0),
+        DATA[:300].assign(id=1),
+        DATA[:300].assign(age=30, value=np.nan, region="east", start=pd.NaT),
+        DATA[:300].assign(value=np.resize([np.inf, -np.inf, 1e300, 0, 1e-300], 300)),
+    ],
+    ids=["ten rows", "no claims", "one label", "constant", "extreme"],
+)
+def test_data_with_nothing_to_search_is_unclear(data, tmp_path):
+    study = review(problem_of(data, label="id" if "id" in data else None))
+    assert (study.failures, verdict(study).status) == ({}, "unclear")
+    assert len(xk.load(study.save(tmp_path / "study.xaikit")).segments) == len(study.segments)
+
+
+def test_out_of_fold_predictions_are_searched():
+    data = DATA.assign(fold=np.arange(COUNT) % 2)
+    roles = {"fold": "fold", "target": "y", "weight": "w", "loss": "poisson"}
+    study = review(xk.Folds([rate, rate], data, features=list(X), **roles))
+    assert study.segments["rule"][1] == RULE

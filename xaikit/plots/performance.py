@@ -213,7 +213,8 @@ def _intervals(chart: Chart, ax: Axes) -> Axes:
     ax.hlines(rows, low, high, color=style.BLUE, linewidth=1.5)
     ax.plot(estimate, rows, "o", color=style.BLUE, markersize=5)
     style.label_rows(ax, _wrapped(chart))
-    ax.set_xlabel(style.plain(chart.label, 70))
+    # The blank label leaves a margin, as a browser may set long row labels a little wider.
+    ax.set(xlabel=style.plain(chart.label, 70), ylabel=" ")
     return ax
 
 

@@ -38,7 +38,7 @@ _METHOD = (
 )
 _HEADINGS = {
     "rule": "Rule",
-    "share": "Share of exposure, %",
+    "share": "Share, %",
     "exposure": "Exposure",
     "actual": "Actual",
     "expected": "Expected",
@@ -117,12 +117,12 @@ class Segments(_OfPerformance):
             return Section("Weak segments", " ".join([*sentences, "No segment can be shown."]))
         is_confirmed = segments["p"] < study.criteria.significance
         table = segments.assign(share=100 * tables["totals"]["share"])[list(_HEADINGS)]
-        table = table.rename(columns=_HEADINGS).rename_axis("Segment")
+        table = table.rename(columns=_HEADINGS).reset_index(drop=True)
+        table["p"] = [f"{p:.3f}" if p >= 0.001 else "<0.001" for p in table["p"]]
         table["Confirmed"] = np.where(is_confirmed, "yes", "no")
-        labels = [f"{number}. {rule}" for number, rule in segments["rule"].items()]
         chart = Chart(
             "Actual / expected in each segment, with its interval. The table has the numbers.",
-            segments[["ratio", "low", "high"]].set_axis(labels),
+            segments.set_index("rule")[["ratio", "low", "high"]],
             "interval",
             "Actual / expected on the measuring half, with 95% interval",
             reference=1.0,
