@@ -131,7 +131,8 @@ def _sliceline(data, _seed=0, conditions=2):
         return pd.qcut(column, _PEER_BINS, labels=False, duplicates="drop")
 
     X = data.drop(columns=["y", "mu", *cases.ROLES.values()]).apply(binned)
-    finder = Slicefinder(alpha=0.95, k=_LISTED, max_l=conditions, min_sup=100, verbose=False)
+    # With a lower alpha, its penalty on small slices leaves nothing to report.
+    finder = Slicefinder(alpha=0.995, k=_LISTED, max_l=conditions, min_sup=100, verbose=False)
     found = []
     for values in finder.fit(X.to_numpy(), _deviance(data)).top_slices_:
         used = {name: at for name, at in zip(X, values, strict=True) if at is not None}
