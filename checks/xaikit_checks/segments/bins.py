@@ -144,7 +144,7 @@ def _cuts(values: Floats, column: xk.Feature) -> Floats:
     if column.dtype.kind in "mM":
         unit = _DAY if len(distinct) and np.ptp(distinct) >= _DAY else 1e6
         distinct = np.unique(np.floor(distinct / unit))
-    return unit * np.array([_roundest(*ends) for ends in itertools.pairwise(distinct.tolist())])
+    return np.array([unit * _roundest(*ends) for ends in itertools.pairwise(distinct.tolist())])
 
 
 def _roundest(low: float, high: float) -> float:

@@ -162,6 +162,8 @@ class _Judge:
         That evidence comes from each feature's bands, which were chosen without the outcomes.
         """
         blocks = pd.concat([_merged(t, _quarters(t)) for t in self._found.bands.values()])
+        if not blocks["actual"].any():
+            return UNCLEAR, "The target is always zero, so no weak segment could have been seen."
         fit = self.verdict(self.intervals(blocks, 1), blocks)
         bands = next(iter(self._found.bands.values()))
         typical = _merged(bands, np.zeros(len(bands), np.intp), _TYPICAL_SHARE / 2)

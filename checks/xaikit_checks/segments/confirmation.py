@@ -113,7 +113,7 @@ def weak_segments(problem: xk.Problem) -> dict[str, pd.DataFrame]:
     merits = [
         whole.merit(rule, whole.totals(own)) for rule, own in zip(rules, members, strict=True)
     ]
-    order = np.lexsort([-np.array(merits), table["p"].clip(lower=_BEYOND_DOUBT)])
+    order = np.lexsort([-np.array(merits), table["p"].to_numpy().clip(_BEYOND_DOUBT)])
     family = [number for number, own in enumerate(families) for _ in own]
     ranked = table.assign(family=family).iloc[order]
     listed, withheld = _listed(ranked, members, experience.exposure, halves.is_second)
@@ -135,9 +135,7 @@ def _sizes(experience: Experience) -> Floats:
     """Return what each row's error is measured against, as in the ``gap`` of a table of totals."""
     if experience.is_ratio:
         return experience.expected
-    return np.asarray(experience.exposure * np.abs(experience.actual).sum()) / (
-        experience.exposure.sum()
-    )
+    return experience.exposure * float(np.abs(experience.actual).sum() / experience.exposure.sum())
 
 
 def _typical_variances(experience: Experience, size: Floats) -> Floats:
@@ -163,7 +161,7 @@ def _p_values(totals: pd.DataFrame, overall: float) -> Floats:
     low, high = sorted([1.0, overall])
     under, over = (ratio_intervals(totals, against=end) for end in (low, high))
     p = np.select([under["ratio"] < low, over["ratio"] > high], [under["p"], over["p"]], 1.0)
-    return np.nan_to_num(p, nan=1.0)
+    return np.where(np.isnan(p), 1.0, p)
 
 
 def _holm(p: Floats) -> Floats:
