@@ -12,6 +12,7 @@ nav:
   - Guides:
       - The review: review.md
       - Drift, mix and model: drift.md
+      - Weak segments: segments.md
       - Comparing methods: comparing.md
       - Factors, money and interactions: factors.md
       - Trust and disagreement: trust.md

@@ -21,13 +21,14 @@ from benchmarks import (
     peers,
     regions,
     scale,
+    segments,
     speed,
     sweep,
     tariffs,
 )
 from benchmarks.measure import in_own_process, measure
 
-JOBS = speed.JOBS | peers.JOBS | outputs.JOBS | importance.JOBS
+JOBS = speed.JOBS | peers.JOBS | outputs.JOBS | importance.JOBS | segments.JOBS
 OTHERS = {
     "black-box": accuracy.report,
     "conditional": dependence.report,
@@ -40,6 +41,8 @@ OTHERS = {
     "level": importance.report_level,
     "pairs": accuracy.report_pairs,
     "sage": importance.report_sage,
+    "segments-false-alarms": segments.report_false_alarms,
+    "segments-found": segments.report_detection,
     "start-up": scale.start_up,
     "streaming": scale.streaming,
     "tariff": tariffs.report,

@@ -10,6 +10,7 @@ from xaikit.extend import (
     UNCLEAR,
     Check,
     Name,
+    Section,
     Tables,
     Verdict,
     status_of,
@@ -41,7 +42,7 @@ class BuiltInCheck(Check):
         """Return this check's findings on a comparison, or raise `NotApplicable`."""
         raise NotImplementedError
 
-    def describe(self, tables: Tables, study: xk.Comparison) -> str:
+    def describe(self, tables: Tables, study: xk.Comparison) -> Section | str | None:
         """Return the key of the review page's section that shows this check's tables."""
         return self.section
 

@@ -212,9 +212,8 @@ def render(study: Comparison, part_titled: str | None = None) -> str:
         key = check.section if isinstance(check.section, str) else f"check-{number}"
         if isinstance(check.section, Section):
             sections[key], pages[key] = check.section.title, _page_of(check.section)
-        places |= {
-            id(f): (part_keys.get(f.part or "", key), check.are_shares) for f in check.findings
-        }
+        keys = {} if key in pages else part_keys
+        places |= {id(f): (keys.get(f.part or "", key), check.are_shares) for f in check.findings}
     sections |= _CLOSING_SECTIONS
     versions: dict[str, str] = {}
     for name in study:
