@@ -17,6 +17,11 @@ from xaikit.data.ranks import (
     largest as largest,
     systematic_sample as systematic_sample,
 )
+from xaikit.data.round_numbers import (
+    as_written as as_written,
+    round_cuts as round_cuts,
+    roundest as roundest,
+)
 from xaikit.data.text import joined as joined, percent as percent, value_text as value_text
 from xaikit.engine.adapters import (
     Part as Part,
@@ -57,6 +62,7 @@ from xaikit.measures.experience import (
 )
 from xaikit.measures.intervals import ratio_intervals as ratio_intervals
 from xaikit.measures.losses import LOG_LOSS_EPSILON as LOG_LOSS_EPSILON, as_loss as as_loss
+from xaikit.measures.p_values import holm as holm
 from xaikit.plugins import require_package as require_package
 from xaikit.problem.folds import by_model as by_model
 from xaikit.problem.protected import Protected as Protected

@@ -248,28 +248,10 @@ class Overfitting(_OfPerformance):
         return self.judged(verdict, text, lost, threshold)
 
 
-_NO_GAP = (
-    "In every {}, actual differs from expected by no more than sampling error and the model's "
-    "overall balance can explain."
-)
-
-
 def _overall_gap(found: xk.Assessment) -> float:
     if not found.is_ratio:
         return -float(found.performance["balance"][found.split])
     return float(found.data["observed"][found.split] / found.data["predicted"][found.split] - 1)
-
-
-def _significant_gaps(
-    found: xk.Assessment, criteria: xk.Criteria, table: pd.DataFrame
-) -> pd.DataFrame:
-    """Return the groups whose gap is significantly beyond the overall gap, the worst first."""
-    excused = sorted([0.0, _overall_gap(found)])
-    table = table.assign(size=(table["gap"] - table["gap"].clip(*excused)).abs())
-    errors = (table["size"] - 1e-9) / table["stderr"]
-    errors = errors.where(table["gap"] < np.inf, table["actual"] / table["actual_stderr"])
-    is_clear = errors > criteria.errors_for(len(table))
-    return table[is_clear].sort_values("size", ascending=False, kind="stable")
 
 
 def _in_words(found: xk.Assessment, group: pd.Series) -> str:

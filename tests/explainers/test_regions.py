@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose
 
 import brute
 import xaikit as xk
+from xaikit.extend import roundest
 from xaikit_explainers import Regions
-from xaikit_explainers.regions.conditions import roundest
 
 QUICK = Regions(samples=0)
 

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings, strategies as st
 
 import xaikit as xk
+from xaikit.extend import round_cuts
 from xaikit_explainers import Tariff
-from xaikit_explainers.tariff.cuts import roundest
 
 
 def policies(count=4000, seed=0):
@@ -141,4 +141,4 @@ def test_bad_settings_are_refused(options, message):
 @settings(derandomize=True, deadline=None)
 @given(st.lists(st.floats(-1e12, 1e12), min_size=2, max_size=2, unique=True).map(sorted))
 def test_a_round_cut_separates_its_two_ends(ends):
-    assert ends[0] < roundest(*ends) <= ends[1]
+    assert ends[0] < round_cuts(np.array(ends), np.dtype(float)).item() <= ends[1]

@@ -19,6 +19,7 @@ from xaikit.comparison.extrapolation import own_rows_of
 from xaikit.comparison.metrics import Metric, Scoring, all_metrics, scores_of
 from xaikit.comparison.saving import UNFINISHED as UNFINISHED, numbered
 from xaikit.comparison.tables import AgreementDetail, agreement_detail
+from xaikit.comparison.views import CheckViews
 from xaikit.data.ranks import largest
 from xaikit.errors import InputError, listing, require_count, require_known
 from xaikit.files import outputs
@@ -35,10 +36,8 @@ from xaikit.results.criteria import (
     Finding,
     require_criteria,
 )
-from xaikit.results.decisions import Decisions
 from xaikit.results.evidence import Evidence
 from xaikit.results.explanation import HEADLINE_FIDELITY, Context, Explanation, Provenance
-from xaikit.results.fairness import Fairness
 from xaikit.surrogate.rating import rating_table
 
 AGREED = 0.005  # the distance below which two methods are said to agree
@@ -46,7 +45,7 @@ PathLike = str | os.PathLike[str]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Comparison(Result):
+class Comparison(CheckViews, Result):
     """Explanations of one problem on the same rows, side by side. `compare` returns one.
 
     Index it by a method's name to get that `Explanation`.
@@ -338,61 +337,15 @@ class Comparison(Result):
         """Each check's tables, findings and section, by the check's name."""
         return judge_all(self.stored_checks, self.criteria, self)
 
-    @property
-    def decisions(self) -> Decisions | None:
-        """The decisions at the problem's cutoff and at others; None if it has no cutoff."""
-        check = self.checks.get("decisions")
-        return Decisions.of(check.tables) if check is not None and check.tables else None
-
     @cached_property
     def findings(self) -> list[Finding]:
         """The checks' conclusions as sentences, each with its status, flagged ones first."""
         found = [finding for check in self.checks.values() for finding in check.findings]
         return sorted(found, key=lambda finding: STATUSES.index(finding.status))
 
-    @property
-    def fairness(self) -> Mapping[Name, Fairness]:
-        """How the model treats the groups of each protected column, by the column's name."""
-        check = self.stored_checks.get("fairness")
-        return Fairness.by_column({} if check is None else check.tables)
-
-    @property
-    def segments(self) -> pd.DataFrame:
-        """The segments in which the model may be weak, the best confirmed first.
-
-        Each ``rule``, on some ``features``, was found on one half of the test rows. Its
-        ``exposure``, ``actual``, ``expected`` and their ``ratio``, with the 95% interval from
-        ``low`` to ``high``, are those of the other half. ``at_stake`` is actual − expected, scaled
-        up to both halves. ``p`` allows for the number of segments tested.
-        """
-        return self._table_of("segments", "segments")
-
-    def _table_of(self, check: str, table: str) -> pd.DataFrame:
-        """Return a table of a check, or raise `InputError` with the reason why there is none."""
-        result = self.checks.get(check)
-        if result is None or table not in result.tables:
-            why = " ".join(map(str, result.findings if result else ()))
-            raise InputError(why or f"The check {check} was not run; use xk.compare to run it.")
-        return result.tables[table]
-
     def judged_by(self, criteria: Criteria) -> "Comparison":
         """Return this comparison with its checks judged by other `Criteria`. No model is needed."""
         return replace(self, criteria=criteria)
-
-    @property
-    def drift(self) -> pd.DataFrame:
-        """How the current rows, or else the test rows, differ from the training rows.
-
-        There is a line for each feature, and a last one for the prediction. The main columns are
-        the population stability index ``psi``, the shares of the exposure with a value that is
-        ``outside_range`` or ``unseen`` in training, and the ``effect`` on the mean prediction.
-        """
-        found = self.checks["drift"].tables if "drift" in self.checks else {}
-        if not (compared := [name for name in ("current", "test") if name in found]):
-            raise InputError(
-                "Drift was not measured; run xk.compare on a problem with test or current rows."
-            )
-        return found[compared[0]]
 
     @cached_property
     def relativities(self) -> Mapping[Name, pd.DataFrame]:

@@ -22,7 +22,7 @@ from xaikit.data.frames import index_as_columns
 from xaikit.data.text import decimals_for, number_text, percent, value_text
 from xaikit.errors import counted
 from xaikit.files.outputs import PAGE, write_text
-from xaikit.plots.performance import plain_chart
+from xaikit.plots.performance import plain_chart, size_of
 from xaikit.results.criteria import Section
 
 # SVG text is kept as text, so that the browser can render any alphabet. A fixed salt for the
@@ -170,9 +170,8 @@ class Document:
             self.section(section.title)
         self.text(*filter(None, [section.text]))
         if section.charts:
-            self.charts(
-                {chart.description: partial(plain_chart, chart) for chart in section.charts}
-            )
+            drawers = {chart.description: partial(plain_chart, chart) for chart in section.charts}
+            self.charts(drawers, max(map(size_of, section.charts)))
         for caption, table in section.tables.items():
             self.table(table, caption=caption)
 

@@ -1,7 +1,5 @@
 """The bins of a column, from which a segment's conditions are made, and those conditions' text."""
 
-import itertools
-import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +8,16 @@ import pandas as pd
 from numpy.typing import NDArray
 
 import xaikit as xk
-from xaikit.extend import FEWEST_ROWS, Bools, Floats, Name, counts_below, largest, value_text
+from xaikit.extend import (
+    FEWEST_ROWS,
+    Bools,
+    Floats,
+    Name,
+    counts_below,
+    largest,
+    round_cuts,
+    value_text,
+)
 
 MOST_LEVELS = 100
 _MOST_VALUES, _ROWS_FOR_CUTS, _COMMON_VALUE = 40, 20_000, 0.05
@@ -138,26 +145,9 @@ def _cuts(values: Floats, column: xk.Feature) -> Floats:
         common = np.flatnonzero(counts >= _COMMON_VALUE * len(some))
         around = distinct[np.r_[common - 1, common, common + 1].clip(0, len(distinct) - 1)]
         distinct = np.union1d(some[(_QUANTILES * len(some)).astype(np.intp)], around)
-    if column.dtype == np.float32:
-        distinct = distinct.astype(np.float32).astype(str).astype(np.float64)
-    unit = 1.0
-    if column.dtype.kind in "mM":
-        unit = _DAY if len(distinct) and np.ptp(distinct) >= _DAY else 1e6
-        distinct = np.unique(np.floor(distinct / unit))
-    return np.array([unit * _roundest(*ends) for ends in itertools.pairwise(distinct.tolist())])
-
-
-def _roundest(low: float, high: float) -> float:
-    """Return the number with the fewest digits that is above `low`, and at most `high`."""
-    if low < 0 <= high:
-        return 0.0
-    largest_power = math.floor(math.log10(max(abs(low), abs(high))))
-    for power in range(largest_power, max(largest_power - 16, -300), -1):
-        for step in (5, 1):
-            count = math.floor(high / 10.0**power / step + 1e-9)
-            if low < (cut := float(f"{count * step}e{power}")) <= high:
-                return cut
-    return high
+    if column.dtype.kind in "mM" and len(distinct) and np.ptp(distinct) >= _DAY:
+        distinct = np.unique(np.floor(distinct / _DAY)) * _DAY
+    return round_cuts(distinct, column.dtype)
 
 
 def _end_text(value: Any) -> str:

@@ -15,6 +15,7 @@ from xaikit.extend import (
     Ints,
     counted,
     experience_of,
+    holm,
     in_parallel,
     joined,
     ratio_intervals,
@@ -106,7 +107,7 @@ def weak_segments(problem: xk.Problem) -> dict[str, pd.DataFrame]:
     ]
     table.insert(8, "at_stake", (table["actual"] - table["expected"]) * scales)
     p = np.where(totals["is_repeated"], _p_values(totals, 1 + overall), 1.0)
-    table["p"] = np.concatenate([_holm(p[searched == half]) for half in (0, 1)]).clip(max=1)
+    table["p"] = np.concatenate([holm(p[searched == half]) for half in (0, 1)])
 
     # Among rules that are beyond doubt, all the rows decide which describes a segment best.
     whole = Errors(excess, size, variance)
@@ -162,13 +163,6 @@ def _p_values(totals: pd.DataFrame, overall: float) -> Floats:
     under, over = (ratio_intervals(totals, against=end) for end in (low, high))
     p = np.select([under["ratio"] < low, over["ratio"] > high], [under["p"], over["p"]], 1.0)
     return np.where(np.isnan(p), 1.0, p)
-
-
-def _holm(p: Floats) -> Floats:
-    """Return p-values that are adjusted for their number by Holm's method."""
-    order, adjusted = np.argsort(p, kind="stable"), np.empty(len(p))
-    adjusted[order] = np.maximum.accumulate(p[order] * np.arange(len(p), 0, -1))
-    return adjusted
 
 
 def _listed(

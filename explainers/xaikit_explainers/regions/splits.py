@@ -15,9 +15,9 @@ import pandas as pd
 from scipy import linalg
 
 import xaikit as xk
-from xaikit.extend import Bools, Floats, Ints, Name, as_numbers, largest
+from xaikit.extend import Bools, Floats, Ints, Name, as_numbers, largest, roundest
 from xaikit_explainers.mid.tuning import Rows, ranked_pairs
-from xaikit_explainers.regions.conditions import at_cuts, roundest
+from xaikit_explainers.regions.conditions import at_cuts
 
 FEWEST_ROWS = 20  # on either side of a split
 _MAX_FEATURES = 10  # that are tried as the feature of the condition

@@ -1,6 +1,5 @@
 """The finest axis of each feature: round cut points for numbers, and every level of a category."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -9,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 import xaikit as xk
-from xaikit.extend import Floats, Ints, Name, as_numbers
+from xaikit.extend import Floats, Ints, Name, as_numbers, round_cuts
 
 MOST_BINS = 64
 _FINEST_POINTS, _BY_EFFECT = 2000, 40
@@ -28,7 +27,7 @@ def finest_axis(
     is_time = feature.dtype.kind in "mM"
     if cuts is None:
         points = as_numbers(problem.grid(name, _FINEST_POINTS)["value"].dropna())
-        found = points[1:] if is_time else list(map(roundest, points[:-1], points[1:]))
+        found = round_cuts(points, feature.dtype)
     else:
         try:
             found = np.unique(
@@ -72,23 +71,3 @@ def thinned(
     kept = ends[1:-1]
     positions = np.append(np.searchsorted(kept, np.arange(count), "right"), len(kept) + 1)
     return replace(axis, breaks=axis.breaks[kept - 1]), positions[: axis.size]
-
-
-def roundest(low: float, high: float) -> float:
-    """Return the roundest number that is above `low`, and at most `high`.
-
-    Examples
-    --------
-    >>> [roundest(*ends) for ends in [(23, 24), (1380, 2150), (0.71, 0.78), (-3, 7)]]
-    [24.0, 2000.0, 0.75, 0.0]
-    """
-    if low < 0 <= high:
-        return 0.0
-    largest = math.floor(math.log10(max(abs(low), abs(high))))
-    for exponent in range(largest, largest - 15, -1):
-        for digit in (10, 5):
-            # Written as text, so that the result is the float nearest to the round number.
-            count = math.floor(high / float(f"{digit}e{exponent - 1}") + 1e-9)
-            if low < (cut := float(f"{count * digit}e{exponent - 1}")) <= high:
-                return cut
-    return float(high)
