@@ -12,14 +12,19 @@ nav:
   - Guides:
       - The review: review.md
       - Drift, mix and model: drift.md
+      - Weak segments: segments.md
       - Comparing methods: comparing.md
       - Factors, money and interactions: factors.md
       - Trust and disagreement: trust.md
+      - Which method should I use?: which-method.md
+      - Studies of methods: studies.md
+      - Fairness: fairness.md
       - Groups of columns: groups.md
       - Frequency times severity: products.md
       - Every class, and cross-validation: outputs.md
       - Decisions and reasons: decisions.md
       - White boxes: white-boxes.md
+      - Regions: regions.md
       - Tariffs: tariffs.md
       - Large data and slow models: scale.md
       - Writing an explainer or an adapter: plugins.md

@@ -11,16 +11,37 @@ from importlib import metadata
 
 import numpy as np
 
-from benchmarks import accuracy, dependence, drift, outputs, peers, scale, speed, sweep, tariffs
+from benchmarks import (
+    accuracy,
+    dependence,
+    drift,
+    false_alarms,
+    importance,
+    outputs,
+    peers,
+    regions,
+    scale,
+    segments,
+    speed,
+    sweep,
+    tariffs,
+)
 from benchmarks.measure import in_own_process, measure
 
-JOBS = speed.JOBS | peers.JOBS | outputs.JOBS
+JOBS = speed.JOBS | peers.JOBS | outputs.JOBS | importance.JOBS | segments.JOBS
 OTHERS = {
     "black-box": accuracy.report,
     "conditional": dependence.report,
     "drift-rates": drift.report_rates,
     "drift-time": drift.report_time,
+    "false-alarms": false_alarms.report,
+    "level": importance.report_level,
     "pairs": accuracy.report_pairs,
+    "regions-french": regions.report,
+    "regions-scale": regions.report_scale,
+    "sage": importance.report_sage,
+    "segments-false-alarms": segments.report_false_alarms,
+    "segments-found": segments.report_detection,
     "start-up": scale.start_up,
     "streaming": scale.streaming,
     "tariff": tariffs.report,

@@ -1,7 +1,7 @@
 """Base classes and helpers for the authors of explainers, adapters, checks and metrics."""
 
 from xaikit.aliases import Bools as Bools, Floats as Floats, Ints as Ints, Name as Name
-from xaikit.benchmarking import SIMULATED as SIMULATED
+from xaikit.benchmarking.simulated import SIMULATED as SIMULATED
 from xaikit.comparison.checks import Check as Check, Tables as Tables
 from xaikit.comparison.comparison import AGREED as AGREED
 from xaikit.comparison.metrics import Metric as Metric, Scoring as Scoring
@@ -15,6 +15,12 @@ from xaikit.data.ranks import (
     dense_ranks as dense_ranks,
     distinct_values as distinct_values,
     largest as largest,
+    systematic_sample as systematic_sample,
+)
+from xaikit.data.round_numbers import (
+    as_written as as_written,
+    round_cuts as round_cuts,
+    roundest as roundest,
 )
 from xaikit.data.text import joined as joined, percent as percent, value_text as value_text
 from xaikit.engine.adapters import (
@@ -39,19 +45,27 @@ from xaikit.engine.shapley.estimate import (
     mean_adding_up as mean_adding_up,
     small_sample_factor as small_sample_factor,
 )
+from xaikit.engine.shapley.games import shapley_of_tables as shapley_of_tables
 from xaikit.errors import counted as counted, require_count as require_count
 from xaikit.explaining.balancing import (
     balancing_shift as balancing_shift,
-    exposure_of as exposure_of,
 )
 from xaikit.explaining.derived import score_fit as score_fit, strengths_of as strengths_of
 from xaikit.explaining.protocol import Tags as Tags
 from xaikit.measures.agreement import distance as distance
 from xaikit.measures.confusion import Confusion as Confusion, rate_interval as rate_interval
-from xaikit.measures.experience import FEWEST_ROWS as FEWEST_ROWS, Experience as Experience
+from xaikit.measures.experience import (
+    FEWEST_ROWS as FEWEST_ROWS,
+    Experience as Experience,
+    neighbours_merged as neighbours_merged,
+    pooled as pooled,
+)
 from xaikit.measures.intervals import ratio_intervals as ratio_intervals
 from xaikit.measures.losses import LOG_LOSS_EPSILON as LOG_LOSS_EPSILON, as_loss as as_loss
+from xaikit.measures.p_values import holm as holm
 from xaikit.plugins import require_package as require_package
+from xaikit.problem.folds import by_model as by_model
+from xaikit.problem.protected import Protected as Protected
 from xaikit.progress import track as track
 from xaikit.results.assessment import THIN_ROWS as THIN_ROWS
 from xaikit.results.criteria import (
@@ -74,5 +88,6 @@ from xaikit.threads import (
     in_parallel as in_parallel,
     thread_count as thread_count,
 )
+from xaikit.validation.discrimination import Counterfactuals as Counterfactuals
 from xaikit.validation.drift import measure_drift as measure_drift
 from xaikit.validation.performance import experience_of as experience_of

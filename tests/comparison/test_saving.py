@@ -23,7 +23,7 @@ from xaikit_explainers import MID, Rules
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "format-1.xaikit"
 SINCE_FORMAT_2 = {"GroupLevels", "CheckResult", "Finding", "Section", "Chart", "PartAssessment"}
-SINCE_FORMAT_2 |= {"Shift", "Impact"}
+NEW_KINDS = SINCE_FORMAT_2 | {"RegionalSurrogate", "Region", "Shift", "Impact"}
 
 
 def members(path):
@@ -51,7 +51,7 @@ def test_a_loaded_study_answers_as_the_original(study, tmp_path):
 def test_the_first_format_opens_whole(tmp_path):
     study = xk.load(FIXTURE)
     document = json.loads(members(FIXTURE)["study.json"])
-    assert {record["type"] for record in document["records"]} == set(saving.KINDS) - SINCE_FORMAT_2
+    assert {record["type"] for record in document["records"]} == set(saving.KINDS) - NEW_KINDS
     # The model is exp(0.1 x + 0.5 [kind = b]); the challenger also rises by a tenth with x.
     rows = pd.DataFrame({"x": [1, 4], "kind": ["a", "b"]})
     for name in ("mid", "steps", "slope"):

@@ -19,6 +19,7 @@ from xaikit.comparison.extrapolation import own_rows_of
 from xaikit.comparison.metrics import Metric, Scoring, all_metrics, scores_of
 from xaikit.comparison.saving import UNFINISHED as UNFINISHED, numbered
 from xaikit.comparison.tables import AgreementDetail, agreement_detail
+from xaikit.comparison.views import CheckViews
 from xaikit.data.ranks import largest
 from xaikit.errors import InputError, listing, require_count, require_known
 from xaikit.files import outputs
@@ -35,7 +36,6 @@ from xaikit.results.criteria import (
     Finding,
     require_criteria,
 )
-from xaikit.results.decisions import Decisions
 from xaikit.results.evidence import Evidence
 from xaikit.results.explanation import HEADLINE_FIDELITY, Context, Explanation, Provenance
 from xaikit.surrogate.rating import rating_table
@@ -45,7 +45,7 @@ PathLike = str | os.PathLike[str]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Comparison(Result):
+class Comparison(CheckViews, Result):
     """Explanations of one problem on the same rows, side by side. `compare` returns one.
 
     Index it by a method's name to get that `Explanation`.
@@ -172,10 +172,17 @@ class Comparison(Result):
         """Each feature's share of each method's total importance, with a column per method."""
         return tables.importance_shares(self.having("importances"))
 
+    @property
+    def conditional_methods(self) -> list[str]:
+        """The methods whose importances allow for dependence, and so answer another question."""
+        return [n for n in self.having("importances") if self[n].value_function == "conditional"]
+
     @cached_property
     def feature_shares(self) -> pd.DataFrame:
-        """`importances` without the methods that group features, unless every method does."""
+        """`importances` without methods that are conditional or group features, if any remain."""
         table = self.importances
+        if len(self.conditional_methods) < table.shape[1]:
+            table = table.drop(columns=self.conditional_methods).dropna(how="all")
         is_group = ~table.index.isin(self.context.rows.columns)
         ungrouped = table.loc[~is_group, table[is_group].isna().all()]
         shares = table if ungrouped.empty else ungrouped
@@ -330,12 +337,6 @@ class Comparison(Result):
         """Each check's tables, findings and section, by the check's name."""
         return judge_all(self.stored_checks, self.criteria, self)
 
-    @property
-    def decisions(self) -> Decisions | None:
-        """The decisions at the problem's cutoff and at others; None if it has no cutoff."""
-        check = self.checks.get("decisions")
-        return Decisions.of(check.tables) if check is not None and check.tables else None
-
     @cached_property
     def findings(self) -> list[Finding]:
         """The checks' conclusions as sentences, each with its status, flagged ones first."""
@@ -345,21 +346,6 @@ class Comparison(Result):
     def judged_by(self, criteria: Criteria) -> "Comparison":
         """Return this comparison with its checks judged by other `Criteria`. No model is needed."""
         return replace(self, criteria=criteria)
-
-    @property
-    def drift(self) -> pd.DataFrame:
-        """How the current rows, or else the test rows, differ from the training rows.
-
-        There is a line for each feature, and a last one for the prediction. The main columns are
-        the population stability index ``psi``, the shares of the exposure with a value that is
-        ``outside_range`` or ``unseen`` in training, and the ``effect`` on the mean prediction.
-        """
-        found = self.checks["drift"].tables if "drift" in self.checks else {}
-        if not (compared := [name for name in ("current", "test") if name in found]):
-            raise InputError(
-                "Drift was not measured; run xk.compare on a problem with test or current rows."
-            )
-        return found[compared[0]]
 
     @cached_property
     def relativities(self) -> Mapping[Name, pd.DataFrame]:

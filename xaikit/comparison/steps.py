@@ -21,7 +21,7 @@ from xaikit.parallel.transfer import WorkerError
 from xaikit.parallel.workers import distribute, worker_count
 from xaikit.problem.problem import Problem
 from xaikit.progress import step
-from xaikit.results.criteria import CheckResult, Criteria, require_criteria
+from xaikit.results.criteria import CheckResult, Criteria, require_criteria, require_criteria_type
 from xaikit.results.explanation import Context, Explanation
 from xaikit.results.parts import Attributions
 from xaikit.validation.assessment import assess
@@ -59,7 +59,9 @@ class Steps:
     ) -> None:
         self._chosen, self._skipped = _choose(explainers)
         self._is_default, self._criteria, self._budget = explainers is None, criteria, budget
-        self._extra_checks, every_check = checks, all_checks(checks).values()
+        require_criteria_type(criteria)
+        self._extra_checks = checks
+        every_check = [check.for_criteria(criteria) for check in all_checks(checks).values()]
         called_for = [check for check in every_check if is_called_for(check, problem.roles)]
         self._final_steps: dict[str, tuple[str, Callable[[], None]]] = {}
         if budget and problem.engine.route != "stored":
@@ -73,7 +75,8 @@ class Steps:
                 "Comparing the challenger with the model",
                 self._challenge,
             )
-        for name, part in self._parts_to_assess(problem).items():
+        self._part_problems = self._parts_to_assess(problem)
+        for name, part in self._part_problems.items():
             task = partial(self._assess_part, name, part)
             self._final_steps[f"(part {name})"] = f"Assessing the part {name}", task
         for check in filter(computes, called_for):
@@ -211,7 +214,7 @@ class Steps:
         self._parts["parts"] = {**self._parts.get("parts", {}), name: assess_part(part)}
 
     def _check(self, check: Check) -> None:
-        self._checks[check.name] = compute(check, self._in_new_run())
+        self._checks[check.name] = compute(check, self._in_new_run(), self._part_problems)
 
 
 def _attempt(task: Callable[[], Any]) -> Any:

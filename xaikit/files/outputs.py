@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from xaikit.errors import InputError, Interrupted
+from xaikit.files import latex
 
 
 def require_writable(path: Path) -> None:
@@ -180,6 +181,9 @@ ATTRIBUTIONS = Kind(
     "a file of attributions that xaikit wrote", partial(_is_parquet_with, b"xaikit")
 )
 REASONS = Kind("a file of reasons that xaikit wrote", partial(_is_parquet_with, b"xaikit_reasons"))
+LATEX = Kind(
+    "a LaTeX table that xaikit wrote", lambda p: starts_with(p, re.escape(latex.MARK).encode())
+)
 TRIALS = Kind(
     "a table that xaikit study wrote", lambda p: starts_with(p, b"problem,explainer,seed,")
 )

@@ -9,14 +9,13 @@ from matplotlib.axes import Axes
 
 from xaikit import plots
 from xaikit.comparison.comparison import Comparison
-from xaikit.errors import InputError, choices
 from xaikit.plots import impact, style
 from xaikit.plots.drift import shift
+from xaikit.plots.trials import critical_difference, error_against_cost, mean_agreement
 from xaikit.plots.trust import disagreement
 from xaikit.results.explanation import Explanation
 from xaikit.results.impact import Impact
 from xaikit.results.ladder import Ladder
-from xaikit.results.trials import ERRORS, Trials
 
 
 def ladder(result: Ladder, *, ax: Axes | None = None) -> Axes:
@@ -34,35 +33,6 @@ def ladder(result: Ladder, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-_EXACT = 1e-4
-
-
-def error_against_cost(
-    trials: Trials, problem: str, error: str, cost: str, *, ax: Axes | None = None
-) -> Axes:
-    """Draw each explainer's mean error against its mean cost, a point for each budget.
-
-    The scale is logarithmic, so exact results are drawn at 0.0001.
-    """
-    table = trials.table
-    allowed = table["problem"].unique(), ERRORS, ("model_rows", "seconds")
-    for given, known in zip((problem, error, cost), allowed, strict=True):
-        if given not in list(known):
-            raise InputError(f"The benchmark has no {given!r}; {choices(given, known)}")
-    ax = style.axes_for(ax, (6, 4), grid="y")
-    entries, chosen = {}, table[table["problem"] == problem].astype({cost: float})
-    for number, (name, runs) in enumerate(chosen.groupby("explainer", sort=False)):
-        means = runs.groupby("budget", dropna=False)[[cost, error]].mean().dropna()
-        if len(means):
-            errors, look = means[error].clip(lower=_EXACT), style.numbered_style(number)
-            (entries[str(name)],) = ax.plot(means[cost], errors, markersize=5, **look)
-    ax.set(xscale="log", yscale="log", xlabel=cost.replace("_", " ").capitalize())
-    ax.set_ylabel(error.replace("_", " ").capitalize())
-    ax.set_title(style.plain(problem), loc="right", fontsize="medium")
-    style.legend_above(ax, entries.items())
-    return ax
-
-
 Options = ParamSpec("Options")
 Drawn = TypeVar("Drawn")
 
@@ -70,6 +40,8 @@ SINGLE_CHARTS: dict[str, Callable[..., object]] = {
     "disagreement": disagreement,
     "ladder": ladder,
     "shift": shift,
+    "pairs": mean_agreement,
+    "ranks": critical_difference,
     "trials": error_against_cost,
 }
 
@@ -98,6 +70,8 @@ class ExplanationPlots:
         self.profile = _bound(plots.profile, explanation)
         self.pair = _bound(plots.pair, explanation)
         self.surface = _bound(plots.surface, explanation)
+        self.regions = _bound(plots.regions, explanation)
+        self.regional_effects = _bound(plots.regional_effects, explanation)
 
 
 class ImpactPlots:

@@ -9,11 +9,12 @@ from xaikit.comparison.comparison import Comparison
 from xaikit.comparison.tables import curves_in
 from xaikit.data.text import value_text
 from xaikit.explaining.components import sizes_by_part
-from xaikit.plots import effect, performance, style, trust
+from xaikit.plots import effect, performance, regional, style, trust
 from xaikit.progress import track
 from xaikit.report import impact, tables
 from xaikit.report.document import Chart, Document, Picture, draw, fill
-from xaikit.results.criteria import FLAGGED, NOT_ASSESSED, PASSED, UNCLEAR, Finding, Section
+from xaikit.report.headline import headline
+from xaikit.results.criteria import NOT_ASSESSED, Finding, Section
 from xaikit.results.explanation import Explanation
 
 _FEATURES_CHARTED, _DIFFERENCES_CHARTED = 20, 2
@@ -28,6 +29,7 @@ def draw_all(
         "performance": _performance(study),
         "features": _effects(study, features),
         "importances": _importances(study, lead),
+        "regions": _regions(study),
         "agreement": _agreement(study),
         "trust": _trust(study),
         "challenger": _challenger(study),
@@ -110,6 +112,22 @@ def _importances(study: Comparison, lead: Explanation | None) -> Charts:
         yield "beeswarm", Chart(partial(plots.beeswarm, lead, top=len(shown)), size, text)
 
 
+def _with_regions(study: Comparison) -> list[Explanation]:
+    return [study[name] for name in study if regional.has_regions(study[name])]
+
+
+def _regions(study: Comparison) -> Charts:
+    for result in _with_regions(study):
+        if result.surrogate is not None and len(result.tables["regions"]) > 1:
+            for name in regional.most_varied(result)[:_DIFFERENCES_CHARTED]:
+                chart = partial(plots.regional_effects, result, name)
+                text = f"The effect of {name} in each region."
+                yield (
+                    f"regions of {result.name}",
+                    Chart(chart, regional.size_of_effects(result), text),
+                )
+
+
 def _agreement(study: Comparison) -> Charts:
     matrices = {"attributions": study.agreement, "importances": study.rank_agreement}
     size = trust.size_for(max(map(len, matrices.values())))
@@ -158,6 +176,7 @@ _STANDARD_SECTIONS = {
     "components": "Attributions by part",
     "rows": "Sample rows",
     "surrogates": "Surrogates",
+    "regions": "Regions",
     "agreement": "Agreement",
     "trust": "Trust",
     "challenger": "Challenger",
@@ -180,6 +199,7 @@ def render(study: Comparison, part_titled: str | None = None) -> str:
         "components": split is not None,
         "rows": lead is not None,
         "surrogates": not study.fidelity.empty,
+        "regions": bool(_with_regions(study)),
         "agreement": max(len(study.agreement), len(study.rank_agreement)) > 1,
         "trust": study.evidence is not None,
         "challenger": study.challenge is not None,
@@ -192,14 +212,12 @@ def render(study: Comparison, part_titled: str | None = None) -> str:
         key = check.section if isinstance(check.section, str) else f"check-{number}"
         if isinstance(check.section, Section):
             sections[key], pages[key] = check.section.title, _page_of(check.section)
-        places |= {
-            id(f): (part_keys.get(f.part or "", key), check.are_shares) for f in check.findings
-        }
+        keys = {} if key in pages else part_keys
+        places |= {id(f): (keys.get(f.part or "", key), check.are_shares) for f in check.findings}
     sections |= _CLOSING_SECTIONS
     versions: dict[str, str] = {}
     for name in study:
         versions |= study[name].require("provenance").versions
-    counts = {s: sum(f.status == s for f in study.findings) for s in (FLAGGED, UNCLEAR, PASSED)}
     return fill(
         "review.html",
         script="review.js",
@@ -210,12 +228,13 @@ def render(study: Comparison, part_titled: str | None = None) -> str:
         challenge=study.challenge,
         impact_parts=impact.review_parts(study.challenge.impact if study.challenge else None),
         sections=sections,
-        counts=counts,
+        headline=headline(study.findings),
         pages=pages,
         findings=[_shown(f, *places[id(f)], sections, features) for f in study.findings],
         features=features,
         pictures=draw_all(study, sections, [f.name for f in features], lead),
         lead=lead,
+        regional=_with_regions(study),
         part_names=parts,
         split=split,
         sizes_by_part=split and sizes_by_part(split),

@@ -34,7 +34,7 @@ class Criteria:
         only fall.
     significance : float
         The significance level: the probability that sampling error alone flags a check. A check
-        that misses its threshold, but not significantly, has the status *unclear*.
+        whose confidence interval includes its threshold has the status *unclear*.
     thresholds : mapping, optional
         Thresholds by name, as an alternative to keywords.
     **named : float
@@ -101,10 +101,15 @@ def default_thresholds() -> dict[str, float]:
     return {name: value for check in checks for name, value in check.thresholds.items()}
 
 
-def require_criteria(criteria: Criteria, context: Context, other_thresholds: Iterable[str]) -> None:
-    """Raise `InputError` for an unknown threshold, or a direction for an unordered feature."""
+def require_criteria_type(criteria: object) -> None:
+    """Raise `InputError` if something else, such as a dict, was passed in place of `Criteria`."""
     if not isinstance(criteria, Criteria):
         raise InputError(f"Give criteria as xk.Criteria(...), not as a {type(criteria).__name__}.")
+
+
+def require_criteria(criteria: Criteria, context: Context, other_thresholds: Iterable[str]) -> None:
+    """Raise `InputError` for an unknown threshold, or a direction for an unordered feature."""
+    require_criteria_type(criteria)
     for threshold in criteria.thresholds:
         require_known("threshold", threshold, [*default_thresholds(), *other_thresholds])
     dtypes = context.rows.dtypes.to_dict()
@@ -132,8 +137,8 @@ class Finding:
     check : str
         What it is about: usually the name of the check that made it.
     status : {"flagged", "unclear", "note", "passed", "not assessed"}
-        *Unclear* means that the threshold is missed, but that this may be sampling error, or
-        harmless.
+        *Unclear* means that the data do not show whether the threshold is met, or that a suspicion
+        may be harmless.
     text : str
         The finding, in complete sentences.
     value, threshold : float or None
@@ -163,7 +168,7 @@ class Finding:
 
 
 def status_of(is_beyond: bool, is_clear: bool = True) -> str:
-    """Return a check's status: passed, flagged or unclear.
+    """Return a check's status: passed, flagged or unclear. For an estimate, use `verdict_of`.
 
     Parameters
     ----------
@@ -186,12 +191,15 @@ class Chart:
         What the chart shows, for readers who cannot see it.
     table : pandas.DataFrame
         Each column is drawn against the index, whose name labels the horizontal axis.
-    kind : {"bar", "line"}
-        Whether the columns are drawn as bars or as lines.
+    kind : {"bar", "line", "interval"}
+        Whether the columns are drawn as bars or as lines. For intervals there are three columns:
+        the estimate, the lower end and the upper end. Each row gets a horizontal line.
     label : str
-        The label of the vertical axis.
+        The label of the axis of values.
     marks : mapping, optional
         Points to mark on a line chart, each as (x, y) by its label.
+    reference : float, optional
+        For intervals, the value to mark with a line, such as 1 for a ratio.
     """
 
     description: str
@@ -199,9 +207,12 @@ class Chart:
     kind: str = "bar"
     label: str = ""
     marks: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    reference: float | None = None
 
     def __post_init__(self) -> None:
-        require_known("kind of chart", self.kind, ("bar", "line"))
+        require_known("kind of chart", self.kind, ("bar", "line", "interval"))
+        if self.kind == "interval" and self.table.shape[1] != 3:
+            raise InputError("A chart of intervals needs three columns: estimate, low and high.")
         object.__setattr__(self, "table", self.table.astype(float))
 
 
@@ -243,6 +254,8 @@ class CheckResult(Result):
         The check's own section of the page, or the key of the standard section to link to.
     criteria : Criteria or None
         The criteria behind the findings; None until the check has been judged.
+    part_tables : mapping
+        What the check computed from each validated part of a `Product`, by the part's name.
     """
 
     tables: Mapping[str, pd.DataFrame]
@@ -251,6 +264,7 @@ class CheckResult(Result):
     findings: tuple[Finding, ...] = ()
     section: Section | str | None = None
     criteria: Criteria | None = None
+    part_tables: Mapping[str, Mapping[str, pd.DataFrame]] = field(default_factory=dict)
 
     def _sections(self) -> list[tuple[str, pd.DataFrame | None]]:
         return [*((finding.text, None) for finding in self.findings), *self.tables.items()]
