@@ -71,7 +71,8 @@ def systematic_sample(weights: Floats, count: int, start: float = 0.5) -> Ints:
         How far into the first step to begin, from 0 to 1. If it is random, the sample is unbiased.
     """
     running = np.cumsum(weights)
-    return np.searchsorted(running[:-1], (np.arange(count) + start) / count * running[-1])
+    points = (np.arange(count) + start) / count * running[-1]
+    return np.asarray(np.searchsorted(running[:-1], points))
 
 
 def counts_below(edges: Floats, values: Floats, if_missing: int) -> Ints:

@@ -64,4 +64,4 @@ def round_cuts(values: Floats, dtype: Any) -> Floats:
     lows, highs = np.maximum(values, written)[:-1], np.minimum(values, written)[1:]
     kind = dtype if is_time else np.dtype(np.float64)
     pairs = zip(lows.tolist(), highs.tolist(), strict=True)
-    return 0.0 - np.array([roundest(-high, -low, kind)[0] for low, high in pairs])
+    return np.array([0.0 - roundest(-high, -low, kind)[0] for low, high in pairs], np.float64)
