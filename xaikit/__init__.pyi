@@ -56,6 +56,7 @@ from .problem.problem import Problem as Problem
 from .problem.product import Product as Product
 from .problem.reason_codes import ReasonCodes as ReasonCodes
 from .problem.suggestions import suggest_groups as suggest_groups
+from .rating.reading import read_rating_table as read_rating_table
 from .report.document import Document as Document, add_trials as add_trials
 from .results.assessment import (
     Assessment as Assessment,

@@ -42,6 +42,9 @@ class SurrogateAdapter:
             link = as_link("identity" if model.link == "softmax" else model.link)
         except xk.InputError:  # a link of the user's own, known here only by its name
             link = as_link("identity")
+        for axis in (axis for term in model.components for axis in term.axes):
+            if isinstance(axis, xk.Categories) and axis.by_text and axis.feature in X:
+                axis.refuse_respelled(X[axis.feature])
 
         def terms() -> xk.TermModel:
             if _groups(model):

@@ -74,6 +74,9 @@ def compare(
     excel: flag.Excel = None,
     csv: flag.Csv = None,
     save: flag.Save = None,
+    export: flag.Export = None,
+    surrogate: flag.Surrogate = None,
+    sql_dialect: flag.SqlDialect = None,
     quiet: flag.Quiet = False,
 ) -> None:
     """Review a model: compare explanation methods on it, and check how it performs."""
@@ -95,6 +98,9 @@ def report(
     json: flag.Json = None,
     excel: flag.Excel = None,
     csv: flag.Csv = None,
+    export: flag.Export = None,
+    surrogate: flag.Surrogate = None,
+    sql_dialect: flag.SqlDialect = None,
     quiet: flag.Quiet = False,
 ) -> None:
     """Write the outputs of a saved study, without its model. Default: an HTML page next to it."""
@@ -102,10 +108,10 @@ def report(
     from xaikit.comparison.loading import load
 
     saved = load(study)
-    if not (html or json or excel or csv):
+    if not (html or json or excel or csv or export):
         html = study.with_suffix(".html")
     methods = [name for own in comparisons_in(saved).values() for name in own]
-    Job(Setup(html=html, json=json, excel=excel, csv=csv), quiet, [study], methods).deliver(saved)
+    Job(Setup.of(locals()), quiet, [study], methods).deliver(saved)
 
 
 def demo(

@@ -37,12 +37,15 @@ from xaikit.problem.outputs import Outputs
 from xaikit.problem.problem import Problem
 from xaikit.problem.product import Product
 from xaikit.problem.reason_codes import ReasonCodes
+from xaikit.rating.reading import may_be_rating_table, read_rating_table
 
 _PICKLES = (".pkl", ".pickle", ".joblib")
 
 
-def open_model(source: Path, allow_pickle: bool) -> Any:
+def open_model(source: Path, allow_pickle: bool, encoding: str = "utf-8-sig") -> Any:
     """Return the model in a file, or the one called ``module:name`` or ``file.py:name``."""
+    if may_be_rating_table(source):
+        return read_rating_table(source, encoding=encoding)
     if not source.exists() and re.fullmatch(r"(.+\.py|[\w.]+):\w+", str(source)):
         return imported(str(source))
     with _load_errors(str(source)):
@@ -132,11 +135,11 @@ class Inputs:
         if setup.product is not None:
             self._model = Product({name: self._part(name, p) for name, p in setup.product.items()})
         elif setup.models:
-            self._model = [open_model(path, allow_pickle) for path in setup.models]
+            self._model = [open_model(path, allow_pickle, setup.encoding) for path in setup.models]
         elif setup.model is None:
             self._model = _predictions_in(setup.predictions, setup, setup.link)
         else:
-            self._model = open_model(setup.model, allow_pickle)
+            self._model = open_model(setup.model, allow_pickle, setup.encoding)
         self._challenger: Any = None
         self._usage = Usage()
         self.data = _open_table(setup.data, setup.encoding, self._usage_of)
@@ -192,7 +195,7 @@ class Inputs:
         """Return one part of a product: its model, or its problem if more than that is given."""
         try:
             if part == PartSetup(model=part.model):
-                return open_model(part.model, self._allow_pickle)
+                return open_model(part.model, self._allow_pickle, self._setup.encoding)
             return Inputs(self._setup.of_part(part), self._allow_pickle).problem()
         except InputError as error:
             raise type(error)(f"In the part {name!r}: {error}") from error
@@ -287,9 +290,9 @@ def _challenger(setup: Setup, columns: list[Name], allow_pickle: bool) -> Any:
     name = str(setup.challenger)
     if not Path(name).is_file() and name in respelled(columns, [name]):
         return _predictions_in(name, setup, link=None)
-    if not Path(name).is_file() and ":" not in name:
+    if not Path(name).exists() and ":" not in name:
         raise InputError(
             f"The challenger {name!r} is neither a model file nor a column; "
             f"{choices(name, columns)}"
         )
-    return open_model(Path(name), allow_pickle)
+    return open_model(Path(name), allow_pickle, setup.encoding)

@@ -12,6 +12,7 @@ from typing import Any
 import pandas as pd
 
 from xaikit import plugins
+from xaikit.cli.exports import Exports
 from xaikit.cli.setup import Setup
 from xaikit.comparison.compare import compare
 from xaikit.comparison.comparison import Comparison
@@ -67,7 +68,7 @@ class Outputs:
                 self._claim(path)
                 kind.require(path)
 
-    def add_tables(self, folder: Path, methods: Iterable[str]) -> None:
+    def add_tables(self, folder: Path, methods: Iterable[str], subject: str = "Study") -> None:
         """Raise `InputError` unless these methods' CSV files can be written safely."""
         if folder.is_file() or folder.suffix.lower() == ".csv":
             raise InputError(f"--csv writes several files; give a folder, not {str(folder)!r}.")
@@ -75,7 +76,7 @@ class Outputs:
         self._taken.remove(folder.resolve())  # other outputs may lie in it
         if not folder.exists():
             require_writable(folder)
-        for path in require_folder(folder, map(rating_name, methods)):
+        for path in require_folder(folder, map(rating_name, methods), subject):
             self._claim(path)
 
     def _claim(self, path: Path) -> None:
@@ -185,16 +186,18 @@ class Job:
         outputs = Outputs([*setup.files(), *inputs])
         json = None if setup.json == STANDARD_OUTPUT else setup.json
         outputs.add_files({PAGE: setup.html, JSON: json, WORKBOOK: setup.excel, STUDY: setup.save})
-        if setup.csv is not None:
+        if methods is None and (setup.csv is not None or setup.export):
             chosen = self._explainers
-            if methods is None:
-                chosen = explainers_tagged("first_choice") if chosen is None else chosen
-                methods = [explainer.name for explainer in chosen]
-            outputs.add_tables(setup.csv, methods)
+            chosen = explainers_tagged("first_choice") if chosen is None else chosen
+            methods = [explainer.name for explainer in chosen]
+        if setup.csv is not None:
+            outputs.add_tables(setup.csv, methods or ())
+        self._exports = Exports(setup, list(methods or ()), outputs.add_files, outputs.add_tables)
 
     def run(self, problem: Any) -> int:
         """Run the comparison, write its outputs, and return the exit status."""
         setup, sources = self._setup, self._setup.hashes()
+        self._exports.require_one_model(problem)
 
         def save(result: Study) -> None:
             assert setup.save is not None
@@ -237,6 +240,9 @@ class Job:
         if beside := [str(p) for p in written if p not in asked and p.parent != setup.csv]:
             note = f"Earlier results are kept; the interrupted comparison is in {listing(beside)}."
             print(note, file=sys.stderr)
+        for line in self._exports.write(result):
+            if not self._quiet:
+                print(line, file=sys.stderr if setup.json == STANDARD_OUTPUT else sys.stdout)
 
     def _status(self, result: Comparison, about: str) -> int:
         if result.was_interrupted:

@@ -17,8 +17,9 @@ def argument(text: str, metavar: str) -> Any:
 
 
 _FILES_HELP = (
-    "A model (a file, module:name or file.py:name), then a table (Parquet, Feather, CSV, TSV, "
-    "Excel, or a folder of Parquet files). Or a TOML file that gives these and any of the flags."
+    "A model (a file, a rating table, module:name or file.py:name), then a table (Parquet, "
+    "Feather, CSV, TSV, Excel, or a folder of Parquet files). Or a TOML file that gives these and "
+    "any of the flags."
 )
 Files = Annotated[list[Path], argument(_FILES_HELP, "[MODEL] DATA | SETUP.toml")]
 Text = str | None
@@ -30,6 +31,16 @@ Excel = Annotated[
     Path | None, option("Write the findings, relativities and rating tables as a workbook.", "FILE")
 ]
 Csv = Annotated[Path | None, option("Write the workbook's tables as CSV files.", "FOLDER")]
+Export = Annotated[
+    list[Path] | None,
+    option("Write a surrogate for a rating engine: .xlsx, .sql or a folder. Repeatable.", "PATH"),
+]
+Surrogate = Annotated[
+    Text, option("The method to --export. Default: the first with an additive surrogate.", "NAME")
+]
+SqlDialect = Annotated[
+    Text, option("How exported SQL treats times. Default: standard.", "standard|sqlite")
+]
 Save = Annotated[
     Path | None, option("Save the comparison after each method, for xaikit report to read.", "FILE")
 ]

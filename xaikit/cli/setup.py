@@ -87,6 +87,9 @@ class Setup:
     excel: Path | None = None
     csv: Path | None = None
     save: Path | None = None
+    export: list[Path] = field(default_factory=list)
+    surrogate: str | None = None
+    sql_dialect: str = "standard"
     file: Path | None = field(default=None, repr=False)  # the TOML file itself
 
     @classmethod
@@ -112,6 +115,8 @@ class Setup:
         for key in ("features", "explainers", "increasing", "decreasing"):
             if key in given:
                 given[key] = names_in(given[key])
+        if not given.get("export", True):  # a repeatable flag that is not given can be empty
+            del given["export"]
         if flags.get("group"):
             given["groups"] = written.get("groups", {}) | groups_in(flags["group"])
         if changes := {k: flags[k] for k in ("top", "reference") if flags.get(k) is not None}:
@@ -142,7 +147,9 @@ class Setup:
 
     def hashes(self) -> dict[str, str]:
         """Return each input file's SHA-256 hash, keyed by its name (and folder, if names clash)."""
-        files = list(dict.fromkeys(path for path in self.files() if path.is_file()))
+        # A folder's CSV files are those of a rating table.
+        each = (own for path in self.files() for own in (path, *sorted(path.glob("*.csv"))))
+        files = list(dict.fromkeys(path for path in each if path.is_file()))
         names, found = [path.name for path in files], {}
         for path in files:
             with path.open("rb") as file:
@@ -190,6 +197,8 @@ def _read(file: Path) -> dict[str, Any]:
     given = {written.replace("-", "_"): value for written, value in document.items()}
     if isinstance(given.get("model"), list) and "models" not in given:
         given["models"] = given.pop("model")
+    if isinstance(given.get("export"), str):
+        given["export"] = [given["export"]]
     if "allow_pickle" in given:
         raise InputError(
             f"{str(file)!r} cannot allow a pickle, because opening one can run code; remove "
@@ -235,6 +244,8 @@ def _with_paths(file: Path, values: dict[str, Any]) -> dict[str, Any]:
             values[key] = type(value)(
                 _resolve_path(file, str(value), key not in ("model", "challenger"))
             )
+    if "export" in values:
+        values["export"] = [Path(_resolve_path(file, str(p), True)) for p in values["export"]]
     if "models" in values:
         values["models"] = [Path(_resolve_path(file, str(m), False)) for m in values["models"]]
     return values

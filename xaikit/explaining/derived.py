@@ -174,7 +174,7 @@ def with_surrogate_parts(result: Explanation, problem: Problem, rows: pd.DataFra
         result = replace(result, fidelity=fidelity, tables={"segments": segments, **result.tables})
     if not isinstance(surrogate, AdditiveSurrogate):
         return result
-    result = replace(result, surrogate=replace(surrogate, link=problem.link.name))
+    result = replace(result, surrogate=replace(surrogate.with_times(rows), link=problem.link.name))
     summary = surrogate.term_summary(problem.background.X, problem.background.weights)
     if result.attributions is None:
         means = summary["mean"].to_numpy()

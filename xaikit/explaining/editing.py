@@ -57,8 +57,10 @@ class Flatten:
         else:
             given = pd.Series([self.low, self.high], name=self.feature)
             ends = as_numbers(given.astype(column.dtype) if is_time(column.dtype) else given)
-            low, high = np.nan_to_num(ends[0], nan=-np.inf), np.nan_to_num(ends[1], nan=np.inf)
-            beside = np.nextafter([low, high], [-np.inf, np.inf])
+            low, high = np.where(np.isnan(ends), [-np.inf, np.inf], ends)
+            # The flat part ends just outside the range: as near as a spreadsheet can tell apart.
+            least = 1000.0 if is_time(column.dtype) else 1e-100  # a time is in microseconds
+            beside = low - max(1e-13 * abs(low), least), high + max(1e-13 * abs(high), least)
             added = [low, beside[1]] if isinstance(axis, Steps) else [low, high, *beside]
             term, points = _with_points(term, added)
             inside = (low <= points) & (points <= high)

@@ -154,6 +154,19 @@ def _converted(
     return None
 
 
+def number_readings(texts: pd.Series) -> pd.DataFrame:
+    """Read each cell with a decimal point and with a decimal comma; NaN where it cannot be."""
+    fitting = {point: texts[texts.str.fullmatch(_number_pattern(point))] for point in ".,"}
+    readings = {point: _numbers(own, point) for point, own in fitting.items() if len(own)}
+    return pd.DataFrame(readings, texts.index, list(".,"), np.float64)
+
+
+def date_readings(name: str, texts: pd.Series) -> pd.Series:
+    """Return the dates in those cells that look like one."""
+    dated = texts[texts.str.fullmatch(f"(?:{_DATE}|{_SHORT_DATE})")]
+    return _dates(name, dated) if len(dated) else dated
+
+
 def _likely_mark(
     name: str, values: pd.Series, decimal_marks: Callable[[], set[str]], separator: str | None
 ) -> str:

@@ -1,5 +1,6 @@
 """Writing output files, without destroying any file of another kind."""
 
+import copy
 import itertools
 import json
 import os
@@ -166,6 +167,34 @@ def _is_workbook(path: Path) -> bool:
     return is_marked or (sheets[:3] == ["Guide", "Findings", "Relativities"] and are_ratings)
 
 
+SEAL = "Rating table written by xaikit, with the checksum"
+
+
+def _seal_of(archive: zipfile.ZipFile) -> bytes:
+    sums = sorted(member.CRC for member in archive.infolist() if member.filename.startswith("xl/"))
+    return f"{SEAL} {zlib.crc32(repr(sums).encode()):08x}.".encode()
+
+
+def write_sealed(path: Path, workbook: BinaryIO) -> Path:
+    """Write a workbook whose comment is `SEAL`, adding a checksum that any later saving breaks."""
+    with (
+        replacing(path) as file,
+        zipfile.ZipFile(workbook) as draft,
+        zipfile.ZipFile(file, "w") as archive,
+    ):
+        for member in draft.infolist():
+            content = draft.read(member)
+            if member.filename == "docProps/core.xml":
+                content = content.replace(SEAL.encode(), _seal_of(draft))
+            archive.writestr(copy.copy(member), content)
+    return path
+
+
+def _is_sealed(path: Path) -> bool:
+    with zipfile.ZipFile(path) as archive:
+        return _seal_of(archive) in archive.read("docProps/core.xml")
+
+
 def _is_parquet_with(key: bytes, path: Path) -> bool:
     import pyarrow.parquet
 
@@ -176,6 +205,8 @@ PAGE = Kind("an HTML page", _is_page)
 STUDY = Kind("a saved study", _is_study)
 JSON = Kind("JSON that xaikit wrote", _is_json_export)
 WORKBOOK = Kind("a workbook with only xaikit's sheets", _is_workbook)
+RATING_WORKBOOK = Kind("an unedited rating workbook that xaikit wrote", _is_sealed)
+SQL = Kind("SQL that xaikit wrote", lambda path: starts_with(path, rb"-- Written by xaikit"))
 ATTRIBUTIONS = Kind(
     "a file of attributions that xaikit wrote", partial(_is_parquet_with, b"xaikit")
 )

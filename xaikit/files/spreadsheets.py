@@ -51,6 +51,11 @@ def as_csv(table: pd.DataFrame) -> bytes:
     return pd.DataFrame(cells).to_csv(index=False, header=header).encode("utf-8-sig")
 
 
+def unescaped(text: str) -> str:
+    """Return a CSV cell's text without the apostrophe that `as_csv` may have added."""
+    return text[1:] if text.startswith("'") and _FORMULA.match(text[1:]) else text
+
+
 def write_workbook(path: str | os.PathLike[str], sheets: Mapping[str, pd.DataFrame]) -> Path:
     """Write each table, without its index, on a sheet of an Excel workbook."""
     import xlsxwriter
@@ -75,7 +80,7 @@ def write_workbook(path: str | os.PathLike[str], sheets: Mapping[str, pd.DataFra
                 width = max(12, *(len(text) + 3 for text in texts))
                 sheet.set_column(at, at, min(width, _WIDEST), wrapped if width > _WIDEST else None)
                 for row in np.flatnonzero(column.notna()).tolist():
-                    _write_cell(sheet, row + 1, at, values[row], dates)
+                    write_cell(sheet, row + 1, at, values[row], dates)
             sheet.freeze_panes(1, 0)
             sheet.autofilter(0, 0, len(table), table.shape[1] - 1)
     with outputs.replacing(path) as file:
@@ -83,7 +88,8 @@ def write_workbook(path: str | os.PathLike[str], sheets: Mapping[str, pd.DataFra
     return Path(path)
 
 
-def _write_cell(sheet: Any, row: int, column: int, value: Any, dates: list[Any]) -> None:
+def write_cell(sheet: Any, row: int, column: int, value: Any, dates: list[Any]) -> None:
+    """Write a value in its own type. `dates` are the formats without and with a time of day."""
     if isinstance(value, str):
         sheet.write_string(row, column, value)
     elif isinstance(value, bool | np.bool_):
@@ -98,7 +104,7 @@ def _write_cell(sheet: Any, row: int, column: int, value: Any, dates: list[Any])
 
 _GUIDE, _RELATIVITIES = "guide.csv", "relativities.csv"
 _HEADERS = {
-    _GUIDE: rb"subject,meaning\r?\nStudy,",
+    _GUIDE: rb"subject,meaning\r?\n(Study|Rating table),",
     "findings.csv": rb"check,status,finding,",
     _RELATIVITIES: rb"feature,value,(rows|weight)\b",
     "rating-*.csv": rb"term,(feature,)?kind,",
@@ -116,14 +122,20 @@ def rating_name(method: str) -> str:
     return table_name(file_name(f"Rating {method}"))
 
 
-def require_folder(folder: Path, ratings: Iterable[str]) -> list[Path]:
+def require_folder(folder: Path, ratings: Iterable[str], subject: str = "Study") -> list[Path]:
     """Return the files that an export with these rating tables would write or remove.
 
-    Raise `InputError` if one of them is not a table that xaikit wrote, or has been edited.
+    Raise `InputError` if one of them is not a table that xaikit wrote, or has been edited, or if
+    the folder holds an export of another `subject`, which is the first line of the guide.
     """
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{str(folder)!r} is a file; give a folder for the tables.")
     earlier = _earlier_tables(folder)
+    if earlier and (found := _rows(folder / _GUIDE)[1][0]) != subject:
+        raise InputError(
+            f"{str(folder)!r} holds the files of a {found.lower()}, which would be lost; give "
+            "another folder."
+        )
     paths = [folder / name for name in dict.fromkeys([*list(_HEADERS)[:3], *ratings, *earlier])]
     for path in paths if folder.exists() else ():
         outputs.require_writable(path)
@@ -141,7 +153,7 @@ def write_tables(folder: Path, sheets: Mapping[str, pd.DataFrame], is_partial: b
     tables = {table_name(title): table for title, table in sheets.items()}
     if is_partial and _earlier_tables(folder):
         folder = outputs.diverted(folder, folder / "partial")
-    affected = require_folder(folder, tables)
+    affected = require_folder(folder, tables, str(tables[_GUIDE].iloc[0, 0]))
     contents = {name: as_csv(table) for name, table in tables.items() if name != _GUIDE}
     listed = [(_LISTED + name, _checksum(content)) for name, content in contents.items()]
     guide = pd.concat([tables[_GUIDE], pd.DataFrame(listed, columns=tables[_GUIDE].columns)])
@@ -156,6 +168,13 @@ def write_tables(folder: Path, sheets: Mapping[str, pd.DataFrame], is_partial: b
             if path.name not in contents:
                 path.unlink(missing_ok=True)
     return [folder / name for name in contents]
+
+
+def listed_tables(folder: Path) -> list[str]:
+    """Return the names of the files that a folder's guide lists, whatever its separator."""
+    guide = folder / _GUIDE
+    text = guide.read_text("utf-8-sig", "replace") if guide.is_file() else ""
+    return re.findall(rf'(?m)^"?{_LISTED}([\w-]+\.csv)', text)
 
 
 def _checksum(content: bytes) -> str:

@@ -6,9 +6,9 @@ import re
 import tempfile
 import zipfile
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -27,13 +27,22 @@ def sheet_cells(path: Path) -> tuple[pd.DataFrame, dict[tuple[int, int], str]]:
 
     The messages are keyed by row and column, counted from zero.
     """
-    import xlsxwriter
-
-    sheets = pd.read_excel(path, None, header=None, dtype=str, engine="calamine", na_filter=False)
-    filled = {name: cells for name, cells in sheets.items() if not cells.empty}
+    filled = _filled_sheets(path)
     if len(filled) != 1:
         raise InputError(f"the sheets with data are {listing(filled) or 'none'}; keep exactly one.")
-    ((title, cells),) = filled.items()
+    return _with_faults(path, *filled.popitem())
+
+
+def _filled_sheets(path: Path) -> dict[str, pd.DataFrame]:
+    sheets = pd.read_excel(path, None, header=None, dtype=str, engine="calamine", na_filter=False)
+    return {name: cells for name, cells in sheets.items() if not cells.empty}
+
+
+def _with_faults(
+    path: Path, title: str, cells: pd.DataFrame
+) -> tuple[pd.DataFrame, dict[tuple[int, int], str]]:
+    import xlsxwriter
+
     search = {".xlsx": _excel_faults, ".xlsm": _excel_faults, ".ods": _open_document_faults}
     found = search[path.suffix.lower()](path, title) if path.suffix.lower() in search else ()
     faults = {
@@ -175,6 +184,47 @@ def read_table(
         typed = typed_columns(table, is_needed & ~is_identifier, labels, separator)
         refuse_sums(typed)
     return typed.loc[:, is_needed | ~typed.columns.duplicated()]
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The cells of one sheet or CSV file, as text.
+
+    Attributes
+    ----------
+    source : str
+        Names the file, and any sheet, for messages.
+    cells : pandas.DataFrame
+        The cells, labelled by their row and column, counted from zero.
+    separator : str or None
+        The file's delimiter, or None for a sheet.
+    faults : mapping
+        A message for each cell that holds an error or an uncalculated formula.
+    """
+
+    source: str
+    cells: pd.DataFrame
+    separator: str | None = None
+    faults: Mapping[tuple[int, int], str] = field(default_factory=dict)
+
+
+def has_grids(path: Path) -> bool:
+    """Tell whether a file is named like a CSV file or a workbook."""
+    return path.suffix.lower() in (*_DELIMITED, *_WORKBOOKS)
+
+
+def read_grids(path: Path, encoding: str, is_wanted: Callable[[pd.DataFrame], bool]) -> list[Grid]:
+    """Return a CSV file's cells, or those of each sheet of a workbook, if they are wanted."""
+    with _errors_naming_file(path, encoding):
+        if path.suffix.lower() in _DELIMITED:
+            cells, separator = _delimited_cells(path.read_text(encoding))
+            return [Grid(repr(str(path)), cells.fillna(""), separator)] * is_wanted(cells)
+        sheets = {name: own for name, own in _filled_sheets(path).items() if is_wanted(own)}
+        checked = {title: _with_faults(path, title, cells) for title, cells in sheets.items()}
+    return [
+        Grid(f"{str(path)!r}, sheet {title!r}", cells, None, faults)
+        for title, (cells, faults) in checked.items()
+    ]
 
 
 @contextmanager

@@ -1,8 +1,10 @@
 """An intercept plus a table of coefficients for each main effect and pair."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
@@ -10,8 +12,9 @@ import pandas as pd
 
 from xaikit.aliases import Bools, Floats, Ints, Name
 from xaikit.compiled import kernel
-from xaikit.data.frames import as_frame, require_columns
+from xaikit.data.frames import as_frame, is_time, require_columns
 from xaikit.errors import InputError, listing
+from xaikit.surrogate import shortcuts
 from xaikit.surrogate.axes import Axis, Basis, Categories
 from xaikit.threads import blocks, in_parallel
 
@@ -91,6 +94,12 @@ class AdditiveSurrogate:
         ``surrogate["age", "power"]``.
     link : str
         The name of the scale that it predicts on. `explain` fills it in.
+    times : mapping
+        The features that are a ``"date"`` or a ``"duration"``, whose axes count microseconds. Only
+        the exports need it, and `explain` fills it in.
+    scorecard : tuple of three floats, optional
+        On a logit link, makes the exports list points. It gives a reference score, the odds against
+        the outcome at that score, and the points that double those odds.
 
     Examples
     --------
@@ -109,6 +118,8 @@ class AdditiveSurrogate:
     intercept: float
     components: tuple[Term, ...]
     link: str = "identity"
+    times: Mapping[Name, str] = field(default_factory=dict)
+    scorecard: tuple[float, float, float] | None = None
 
     def __getitem__(self, features: Any) -> Term:
         key = frozenset(features if isinstance(features, tuple) else [features])
@@ -143,7 +154,7 @@ class AdditiveSurrogate:
     def only(self, *features: Name) -> "AdditiveSurrogate":
         """Return a surrogate with only the terms in exactly these features, and no intercept."""
         chosen = self._by_features.get(frozenset(features), ())
-        return AdditiveSurrogate(0.0, tuple(chosen), self.link)
+        return replace(self, intercept=0.0, components=tuple(chosen))
 
     def predict(self, X: Any) -> Floats:
         """Return the intercept plus every term, for each row of a table."""
@@ -187,6 +198,53 @@ class AdditiveSurrogate:
             elif not axis.has_missing:
                 flags |= column.isna().to_numpy()
         return flags
+
+    def with_times(self, X: pd.DataFrame) -> "AdditiveSurrogate":
+        """Return a copy whose `times` are the dates and durations among a table's columns."""
+        kinds = {name: dtype.kind for name, dtype in X.dtypes.items() if is_time(dtype)}
+        times = {name: "date" if kind == "M" else "duration" for name, kind in kinds.items()}
+        return replace(self, times=times)
+
+    def rating_table(self) -> pd.DataFrame:
+        """Return one line for the base rate, and one for each band, level or point of each term.
+
+        A line's ``kind`` says when it applies. The last column holds its number, and is named for
+        the link: ``factor``, ``odds factor``, ``points`` or ``effect``. Splines are approximated by
+        points. `read_rating_table` turns the table back into a model.
+        """
+        return shortcuts.exports().table_of(self)  # type: ignore[no-any-return]
+
+    def test_quotes(self) -> pd.DataFrame:
+        """Return made-up policies with their ``price``, to test a rating engine with.
+
+        They lie on both sides of every band's edge, and have every level, unseen levels and missing
+        values. The price is that of the exported tables, before any offset.
+        """
+        return shortcuts.exports().quotes_of(self)  # type: ignore[no-any-return]
+
+    def to_csv(self, folder: str | os.PathLike[str]) -> list[Path]:
+        """Write a CSV file for each term, the base rate, the rules and the test quotes.
+
+        An earlier export to the folder is replaced, unless one of its tables has been edited.
+        """
+        return shortcuts.exports().write_folder(self, Path(folder))  # type: ignore[no-any-return]
+
+    def to_excel(self, path: str | os.PathLike[str]) -> Path:
+        """Write a workbook with a sheet for each term, and one that prices a policy by formulas.
+
+        It replaces only an earlier such workbook that nobody has saved since.
+        """
+        return shortcuts.exports().write_workbook(self, Path(path))  # type: ignore[no-any-return]
+
+    def to_sql(self, dialect: str = "standard") -> str:
+        """Return one SQL expression for the price, before any offset.
+
+        Parameters
+        ----------
+        dialect : {"standard", "sqlite"}
+            The two differ only for dates that are interpolated, or cut within a day.
+        """
+        return shortcuts.exports().sql_of(self, dialect)  # type: ignore[no-any-return]
 
     @cached_property
     def _by_features(self) -> dict[frozenset[Name], list[Term]]:

@@ -9,10 +9,11 @@ import pandas as pd
 from xaikit.aliases import Floats, Ints, Name
 from xaikit.compiled import count_below, kernel
 from xaikit.data.combinations import as_index, nearest_combination
-from xaikit.data.features import Feature, Schema, label_codes
+from xaikit.data.features import Feature, Schema, distinct_labels, label_codes, refuse_respelled
 from xaikit.data.frames import as_numbers, require_columns
 from xaikit.data.groups import CombinedGroup, Group, OneHotGroup, gathered
 from xaikit.data.ranks import counts_below
+from xaikit.surrogate.labels import codes_by_text
 
 
 class Basis(NamedTuple):
@@ -250,11 +251,15 @@ class Categories(Axis):
         Whether the order of `levels` is meaningful.
     merged : pandas.Index
         Further levels that share one coefficient, which follows those of `levels`.
+    by_text : bool
+        Whether a label matches a level that is written the same, as ``"1"`` matches ``1``. The
+        levels that are read from a rating table do, because a file does not keep their types.
     """
 
     levels: pd.Index
     ordered: bool = False
     merged: pd.Index = field(default_factory=lambda: pd.Index([]))
+    by_text: bool = False
 
     @classmethod
     def of(cls, feature: Feature, column: pd.Series) -> "Categories":
@@ -290,10 +295,18 @@ class Categories(Axis):
 
     def codes(self, column: pd.Series) -> Ints:
         """Return the position of each row's coefficient; -1 for a missing or unseen level."""
-        position = label_codes(column, self.levels)
+        find = codes_by_text if self.by_text else label_codes
+        position = find(column, self.levels)
         if len(self.merged):
-            position[label_codes(column, self.merged) >= 0] = len(self.levels)
+            position[find(column, self.merged) >= 0] = len(self.levels)
         return position
+
+    def refuse_respelled(self, column: pd.Series) -> None:
+        """Raise `InputError` if a column has a level only in another spelling, as 01 for 1."""
+        labels = distinct_labels(column)
+        codes = self.codes(pd.Series(labels))
+        absent = self.levels.delete(codes[(codes >= 0) & (codes < len(self.levels))])
+        refuse_respelled(self.feature, labels[codes < 0], absent, "the rating table")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -9,12 +9,14 @@ import pandas as pd
 from xaikit.aliases import Floats, Name
 from xaikit.data.features import Feature
 from xaikit.data.frames import is_time
+from xaikit.errors import InputError
 from xaikit.surrogate.additive import AdditiveSurrogate, Term
 from xaikit.surrogate.axes import Axis, Categories, GroupLevels, Linear, Slope, Spline, Steps
 
 KINDS = {
     "base": "Applies to every row.",
     "level": "Applies if the feature equals the value. A level that is not listed has no effect.",
+    "one-hot": "Applies if the column that the value names is 1. (none) applies if all are 0.",
     "nearest": "Applies if the value is the nearest listed one to the values of the group's "
     "columns, by Euclidean distance; the first, in a tie. Divide each number by its standard "
     "deviation over the listed values. Different labels, or missing and known, are 2 apart.",
@@ -39,12 +41,7 @@ def rating_table(surrogate: AdditiveSurrogate, dtypes: Mapping[Name, Any]) -> pd
     """
     tables = [pd.DataFrame({"term": [0], "kind": ["base"], "effect": [surrogate.intercept]})]
     for number, term in enumerate(surrogate.components, start=1):
-        traced = _without_splines(term)
-        table, *second = (_lines(axis, dtypes.get(axis.feature)) for axis in traced.axes)
-        if second:
-            table = table.merge(second[0], "cross", suffixes=("", "_2"))
-        places = tuple(table.pop(name).to_numpy() for name in table.filter(like="place").columns)
-        tables.append(table.assign(term=number, effect=traced.coefficients[places]))
+        tables.append(term_lines(without_splines(term), dtypes).assign(term=number))
     table = pd.concat(tables, ignore_index=True)
     names = [name + side for side in ("", "_2") for name in ("feature", "kind", "value", "to")]
     table = table[[name for name in ("term", *names, "effect") if name in table]]
@@ -52,7 +49,16 @@ def rating_table(surrogate: AdditiveSurrogate, dtypes: Mapping[Name, Any]) -> pd
     return table.assign(factor=np.exp(table["effect"])) if is_multiplicative else table
 
 
-def _lines(axis: Axis, dtype: Any) -> pd.DataFrame:
+def term_lines(term: Term, dtypes: Mapping[Name, Any]) -> pd.DataFrame:
+    """Return the lines of a term that has no splines: their conditions, and their ``effect``."""
+    table, *second = (axis_lines(axis, dtypes.get(axis.feature)) for axis in term.axes)
+    if second:
+        table = table.merge(second[0], "cross", suffixes=("", "_2"))
+    places = tuple(table.pop(name).to_numpy() for name in table.filter(like="place").columns)
+    return table.assign(effect=term.coefficients[places])
+
+
+def axis_lines(axis: Axis, dtype: Any) -> pd.DataFrame:
     """List an axis's levels, ranges or points, each with the ``place`` of its coefficient."""
 
     def shown(numbers: Floats) -> list[Any]:
@@ -61,17 +67,14 @@ def _lines(axis: Axis, dtype: Any) -> pd.DataFrame:
 
     ends: list[Any] = []
     if isinstance(axis, GroupLevels) and axis.numeric is not None:
-        kind = "nearest" if axis.is_coarse else "level"
         values: list[Any] = [_in_full(axis.members, v) for v in (*axis.levels, *axis.merged)]
     elif isinstance(axis, Categories):
-        kind, values = "level", [*axis.levels, *axis.merged]
+        values = [*axis.levels, *axis.merged]
     elif isinstance(axis, Steps):
-        kind, values, ends = "range", [None, *shown(axis.breaks)], shown(axis.breaks)
-    elif isinstance(axis, Linear):
-        kind, values = "point", shown(axis.knots)
+        values, ends = [None, *shown(axis.breaks)], shown(axis.breaks)
     else:
-        assert isinstance(axis, Slope)
-        kind, values = "per unit", [None]
+        values = shown(axis.knots) if isinstance(axis, Linear) else [None]
+    kind = kind_of(axis)
     last = axis.size - axis.has_missing - 1  # all merged levels share this coefficient
     lines = [
         (axis.feature, kind, value, ends[at] if at < len(ends) else None, min(at, last))
@@ -82,12 +85,26 @@ def _lines(axis: Axis, dtype: Any) -> pd.DataFrame:
     return pd.DataFrame(lines, columns=columns, dtype=object).astype({"place": np.intp})
 
 
+def kind_of(axis: Axis) -> str:
+    """Return the kind of the lines that list an axis, which must not be a spline."""
+    if isinstance(axis, GroupLevels):
+        return "one-hot" if axis.numeric is None else "nearest" if axis.is_coarse else "level"
+    kinds = {Categories: "level", Steps: "range", Linear: "point", Slope: "per unit"}
+    for shape, kind in kinds.items():
+        if isinstance(axis, shape):
+            return kind
+    raise InputError(
+        f"A {type(axis).__name__} cannot be listed in a rating table; represent {axis.feature!r} "
+        "by one of xaikit's own axes."
+    )
+
+
 def _in_full(members: tuple[Name, ...], values: tuple[Any, ...]) -> str:
     texts = ("missing" if pd.isna(value) else value for value in values)
     return ", ".join(f"{name} = {text}" for name, text in zip(members, texts, strict=True))
 
 
-def _without_splines(term: Term) -> Term:
+def without_splines(term: Term) -> Term:
     """Return the term with each spline axis approximated by a piecewise linear one."""
     axes, coefficients = list(term.axes), term.coefficients
     for side, axis in enumerate(term.axes):

@@ -133,8 +133,9 @@ class Tariff:
             notes.append("The bands are fitted to four fifths of the rows, and scored on the rest.")
         if problem.data.whole is not None:
             notes.append(f"The tariff is fitted and rebalanced on a sample of {len(data):,} rows.")
+        scorecard = rounding.scorecard if isinstance(rounding, Points) else None
         return xk.Explanation(
-            surrogate=xk.AdditiveSurrogate(intercept, terms),
+            surrogate=xk.AdditiveSurrogate(intercept, terms, scorecard=scorecard),
             tables={"bands": bands, "frontier": frontier},
             settings={"parameters": size},
             notes=notes,

@@ -58,6 +58,11 @@ class Points:
     to_double: float
     name = "points"
 
+    @property
+    def scorecard(self) -> tuple[float, float, float]:
+        """The scale of the points, as `AdditiveSurrogate` takes it."""
+        return _POINTS, _ODDS, float(self.to_double)
+
     def shown(self, effects: Floats) -> Floats:
         """Return the rounded numbers that the tariff lists."""
         return np.asarray(np.round(-effects * self.to_double / np.log(2)) + 0.0)

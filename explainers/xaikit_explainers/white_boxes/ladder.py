@@ -79,7 +79,9 @@ class Family:
             if design is not None:
                 moments = accumulate(design, rows.X, rows.y - intercept, rows.weights)
                 terms = System(design, moments).solve(penalties, len(design.terms))
-            model = xk.AdditiveSurrogate(intercept, tuple(terms), self.link.name)
+            model = xk.AdditiveSurrogate(intercept, tuple(terms), self.link.name).with_times(
+                sample.X
+            )
             step = model.predict(sample.X) - scores
             # A full step overshoots where a prediction is far too low.
             scores = scores + (step if self.link.name == "identity" else step.clip(-2, 2))

@@ -1,0 +1,1 @@
+"""Rating tables: exporting an additive surrogate for a rating engine, and reading one back."""

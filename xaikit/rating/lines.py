@@ -1,0 +1,185 @@
+"""The lines of a rating table as they were found, each of which can name its own cells."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from xlsxwriter.utility import xl_rowcol_to_cell
+
+from xaikit.aliases import Floats
+from xaikit.data.frames import as_numbers
+from xaikit.errors import InputError, listing
+from xaikit.files.cells import TEXT, date_readings, number_readings
+from xaikit.files.spreadsheets import unescaped
+from xaikit.files.tables import Grid
+from xaikit.rating.tables import CONDITION
+from xaikit.rating.units import COLUMNS, POINTS
+from xaikit.surrogate.labels import label_text
+
+NUMBERS = (*COLUMNS.values(), POINTS)
+_CONDITIONS = [name + side for side in ("", "_2") for name in CONDITION]
+_HEADINGS = ["term", *_CONDITIONS, *NUMBERS]
+_ROWS_SEARCHED = 30
+
+
+@dataclass(frozen=True, eq=False)
+class Lines:
+    """Lines of one sheet, file or DataFrame.
+
+    Attributes
+    ----------
+    source : str
+        Names where they are, for messages.
+    cells : pandas.DataFrame
+        Their text, in all the columns of a pair's table, and in ``term`` and ``number``.
+    headings : list of str
+        The columns that the source has.
+    unit : str
+        The heading of the numbers.
+    name_of : callable
+        Returns the name of the cell in a given row and column.
+    marks : str
+        The decimal marks that a number such as 1,234 could have here.
+    is_semicolon_file : bool
+        Whether the source is a CSV file with semicolons, which often has decimal commas.
+    """
+
+    source: str
+    cells: pd.DataFrame
+    headings: list[str]
+    unit: str
+    name_of: Callable[[int, str], str]
+    marks: str = "."
+    is_semicolon_file: bool = False
+
+    @classmethod
+    def of_grid(cls, grid: Grid) -> "Lines":
+        """Return the lines below a sheet's or a file's headings."""
+        header = header_row(grid.cells)
+        assert header is not None
+        headings = [_heading(text) for text in grid.cells.iloc[header]]
+        for (row, column), fault in grid.faults.items():
+            if row > header and headings[column] in _HEADINGS:
+                raise InputError(f"In {grid.source}, {fault}")
+        table = grid.cells.iloc[header + 1 :].set_axis(headings, axis=1)
+        if grid.separator is not None:
+            table = table.map(unescaped)
+        lines = cls._of(
+            grid.source,
+            table,
+            lambda row, column: f"cell {xl_rowcol_to_cell(row, headings.index(column))}",
+        )
+        # A number that can be read in only one way shows the file's decimal mark.
+        numeric = [lines.cells["number"], lines.cells["to"], lines.cells["to_2"]]
+        readings = number_readings(pd.concat(numeric, ignore_index=True).str.strip()).notna()
+        sure = readings[readings.sum(axis=1) == 1].any()
+        marks = "".join(mark for mark in ".," if sure[mark]) or ".,"
+        return replace(lines, marks=marks, is_semicolon_file=grid.separator == ";")
+
+    @classmethod
+    def of_frame(cls, frame: pd.DataFrame) -> "Lines":
+        """Return a DataFrame's lines."""
+        texts = {
+            at: ["" if pd.isna(value) is True else label_text(value) for value in column]
+            for at, (_, column) in enumerate(frame.items())
+        }
+        table = pd.DataFrame(texts, pd.RangeIndex(len(frame)))
+        table = table.set_axis([_heading(str(name)) for name in frame.columns], axis=1)
+        return cls._of("the rating table", table, lambda r, c: f"{c!r} of row {frame.index[r]}")
+
+    @classmethod
+    def _of(cls, source: str, table: pd.DataFrame, name_of: Callable[[int, str], str]) -> "Lines":
+        table = table.loc[:, table.columns.isin(_HEADINGS)]
+        if table.columns.has_duplicates:
+            repeated = table.columns[table.columns.duplicated()][0]
+            raise InputError(f"In {source}, two columns are headed {repeated!r}; rename one.")
+        units = [name for name in NUMBERS if name in table]
+        if len(units) > 1:
+            raise InputError(
+                f"In {source}, the columns {listing(units)} could disagree; keep one, as 'factor' "
+                "for a log link, 'odds factor' for a logit link or 'effect' for an identity link."
+            )
+        needed = ["kind"]
+        for side in ("", "_2"):
+            if any(name + side in table for name in CONDITION if name + side != "kind"):
+                needed += [name + side for name in CONDITION]
+        if absent := [name for name in needed if name not in table] or ["factor"] * (not units):
+            raise InputError(f"In {source}, no column is headed {absent[0]!r}; restore it.")
+        cells = table.rename(columns={units[0]: "number"})
+        cells = cells.reindex(columns=["term", *_CONDITIONS, "number"]).astype(TEXT).fillna("")
+        is_filled = cells.drop(columns="term").apply(lambda own: own.str.strip() != "").any(axis=1)
+        for name in ("kind", "kind_2"):
+            cells[name] = cells[name].str.strip().str.lower()
+        cells = cells[is_filled] if len(cells) else cells
+        return cls(source, cells, list(table.columns), units[0], name_of)
+
+    def only(self, rows: Iterable[int]) -> "Lines":
+        """Return some of the lines, by their row numbers."""
+        return replace(self, cells=self.cells.loc[list(rows)])
+
+    def cell(self, row: int, column: str) -> str:
+        """Return the name of a cell, such as ``cell E4``."""
+        return self.name_of(row, self.unit if column == "number" else column)
+
+    def fault(self, row: int, column: str, problem: str) -> InputError:
+        """Return an error that names a cell and quotes it, and goes on with `problem`."""
+        text = self.cells.loc[row, column]
+        content = f"holds {text!r}" if text else "is empty"
+        return InputError(f"In {self.source}, {self.cell(row, column)} {content}, {problem}")
+
+    def refuse(self, is_wrong: "pd.Series[bool]", column: str, problem: str) -> None:
+        """Raise `InputError` for the first line that is flagged."""
+        if is_wrong.any():
+            raise self.fault(is_wrong.index[int(is_wrong.argmax())], column, problem)
+
+    def numbers(self, column: str) -> pd.Series:
+        """Return a column's numbers, with NaN for any other cell; refuse an ambiguous one."""
+        readings = number_readings(self.cells[column].str.strip())
+        point, comma = readings["."], readings[","]
+        has_comma = self.cells[column].str.contains(",").astype(bool)
+        is_unclear = point.notna() & comma.notna() & (point != comma)
+        is_factor = column == "number" and self.unit.endswith("factor")
+        # No factor is in the thousands, though a base rate can be.
+        is_decimal = is_factor & (self.cells["kind"] != "base").astype(bool)
+        if self.is_semicolon_file:
+            is_decimal |= has_comma & (self.marks == ",")
+            is_decimal |= ~has_comma & (self.marks == ".")
+        else:
+            is_decimal = ~has_comma | (self.marks == ",")
+        self.refuse(
+            is_unclear & ~is_decimal,
+            column,
+            "whose mark could be for decimals or for thousands; write it with no grouping, or "
+            "with a fourth decimal.",
+        )
+        return point.mask(point.isna() | (has_comma & comma.notna()), comma)
+
+    def positions(self, column: str) -> tuple[Floats, "pd.Series[bool]"]:
+        """Return a column's numbers or dates as floats, NaN if empty, and which are dates."""
+        texts, values = self.cells[column].str.strip(), self.numbers(column)
+        try:
+            dates = date_readings(column, texts[values.isna()])
+        except InputError as error:
+            raise InputError(f"In {self.source}, {error}") from None
+        if len(dates):
+            values.loc[dates.index] = as_numbers(dates)
+        problem = "which is not a number or a date; correct it."
+        self.refuse(values.isna() & (texts != "").astype(bool), column, problem)
+        return values.to_numpy(np.float64), pd.Series(texts.index.isin(dates.index), texts.index)
+
+
+def header_row(cells: pd.DataFrame) -> int | None:
+    """Return the row with a rating table's headings, or None if this is some other table."""
+    for row, texts in enumerate(cells.head(_ROWS_SEARCHED).fillna("").to_numpy()):
+        found = {_heading(text) for text in texts}
+        if "price when written" in found:  # test quotes, whose features may have any name
+            return None
+        is_base = "kind" in found and not found.isdisjoint(NUMBERS)
+        if is_base or len(found & set(CONDITION)) >= 3:
+            return row
+    return None
+
+
+def _heading(text: str) -> str:
+    return " ".join(text.lower().split()).replace(" 2", "_2")
