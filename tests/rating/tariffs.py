@@ -21,6 +21,7 @@ LABELS = [
     "01",
     "1",
     "NA",
+    "",
     "é; ,",
 ]
 INVERSE = {
@@ -43,7 +44,9 @@ def with_terms(*axes, link="log"):
     return xk.AdditiveSurrogate(-1.0, tuple(terms), link, {"start": "date"})
 
 
-AGE = xk.Steps(feature="age", breaks=np.array([0, 1 / 3, 25, 70.5]), has_missing=True)
+AGE = xk.Steps(
+    feature="age", breaks=np.array([0, 1 / 3, 11.100000000000001, 25, 70.5]), has_missing=True
+)
 REGION = xk.Categories(
     feature='re"gion', levels=pd.Index(LABELS[:-2]), merged=pd.Index(LABELS[-2:])
 )
@@ -88,8 +91,8 @@ def policies(count=150):
     fuel = rng.integers(3, size=count)
     days = ["2022-12-31", "2023-01-01", "2023-01-01 12:00", "2024-02-29 23:59:59", "2024-03-01"]
     columns = {
-        "age": among([-1, 0, 0.3333, 1 / 3, 24.999, 25, 70.5, 99, None], float),
-        're"gion': among([*LABELS, "NORTH", "n%", "_orth", "*", "2", "001", "north ", "", None]),
+        "age": among([-1, 0, 0.3333, 1 / 3, 11.1, 24.999, 25, 70.5, 99, None], float),
+        're"gion': among([*LABELS, "NORTH", "n%", "_orth", "*", "2", "001", "north ", None]),
         "alarm": among([True, False, None], "boolean"),
         "doors": among([2, 3, 4, 5, None], float),
         "start": among([*map(pd.Timestamp, days), None], "datetime64[us]"),

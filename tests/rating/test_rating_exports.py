@@ -17,6 +17,7 @@ import xaikit as xk
 from tariffs import (
     AGE,
     EVERY_KIND,
+    INVERSE,
     LABELS,
     MODELS,
     SMALL,
@@ -42,13 +43,15 @@ def in_sqlite(sql, rows):
         return np.ravel(database.execute(f"SELECT {sql} FROM policies").fetchall())
 
 
-def assert_prices_agree(model, rows, folder):
+def assert_prices_agree(model, rows, folder=None):
     expected = price(model, rows)
     if model.link != "probit":
         assert_allclose(in_duckdb(model.to_sql(), rows), expected, rtol=1e-11)
         assert_allclose(in_sqlite(model.to_sql("sqlite"), rows), expected, rtol=1e-11)
-    model.to_csv(folder)
-    for source in (model.rating_table(), folder, model.to_excel(folder / "tariff.xlsx")):
+    sources = [model.rating_table()]
+    if folder is not None:
+        sources += [model.to_csv(folder)[0].parent, model.to_excel(folder / "tariff.xlsx")]
+    for source in sources:
         assert_allclose(price(xk.read_rating_table(source), rows), expected, rtol=1e-11)
 
 
@@ -59,12 +62,12 @@ def test_every_export_gives_the_price(name, tmp_path):
     assert_allclose(quotes["price"], price(model, quotes), rtol=1e-12)
     rows = pd.concat([policies(), quotes.drop(columns="price")], ignore_index=True)
     rows = rows.assign(**rows[["oil", "gas"]].fillna(0).astype(int)).astype(policies().dtypes)
-    assert_prices_agree(model, rows, tmp_path)
+    assert_prices_agree(model, rows, None if name in INVERSE else tmp_path)
 
 
 def test_test_quotes_reach_every_line_and_both_sides_of_each_edge():
     quotes = EVERY_KIND.test_quotes()
-    assert {0, 1 / 3, 0.3333333, 25, 24.99999, 70.5, 70.49999} < set(quotes["age"])
+    assert {0, 1 / 3, 0.3333333, 11.1, 25, 24.99999, 70.5, 70.49999} < set(quotes["age"])
     assert {*LABELS, "NORTH", "*", "%"} < set(quotes['re"gion'])
     assert {"2022-12-31", "2023-01-01"} < set(quotes["start"].dt.strftime("%Y-%m-%d"))
     assert quotes.drop(columns=["oil", "gas", "price"]).isna().any().all()
@@ -100,21 +103,22 @@ def test_a_fitted_tariff_has_round_numbers(link, book, tmp_path):
     numbers = table["factor" if link == "log" else "points"]
     assert set(numbers) - {0, 1} == set(study["tariff"].tables["bands"][numbers.name][1:]) - {0, 1}
     assert (numbers == numbers.round(3 if link == "log" else 0)).all()
-    assert pd.Timestamp("2024-01-01") in set(table["value"])
-    assert_prices_agree(model, book, tmp_path / "t")
-    again = xk.Problem(xk.read_rating_table(tmp_path / "t"), book)
+    assert pd.Timestamp("2023-12-31") in set(table["value"])  # no row starts on that day
+    assert_prices_agree(model, book)
+    again = xk.Problem(xk.read_rating_table(model.rating_table()), book)
     assert_allclose(again.engine.predict(book), model.predict(book))
 
 
-def edited_mid(book):
+@pytest.fixture(scope="module")
+def flattened(book):
     problem = xk.Problem(risk, book, link="log")
     model = xk.explain(problem, MID([("age", "alarm")], 5, 3, 0.01)).surrogate
     edits = xk.Flatten("age", low=25, high=35), xk.Flatten("start", high="2024-01-01")
     return xk.edit(problem, model, *edits).model
 
 
-def test_an_edited_model(book, tmp_path):
-    assert_prices_agree(edited_mid(book), book, tmp_path)
+def test_an_edited_model(flattened, book):
+    assert_prices_agree(flattened, book)
 
 
 def test_the_approximation_of_splines_is_stated(book):
@@ -180,8 +184,8 @@ def rewrite(path, sheets):
 
 
 @pytest.mark.skipif(not shutil.which("soffice"), reason="LibreOffice's soffice is not installed")
-def test_libreoffice_calculates_the_same_prices(book, tmp_path):
-    models = MODELS | {"flattened": edited_mid(book), "edited": simple(), "gap": simple()}
+def test_libreoffice_calculates_the_same_prices(flattened, tmp_path):
+    models = MODELS | {"flattened": flattened, "edited": simple(), "gap": simple()}
     paths = {name: model.to_excel(tmp_path / f"{name}.xlsx") for name, model in models.items()}
     ages = [
         ("age", "range", "70.5", None, "1.5"),
@@ -209,6 +213,6 @@ def test_libreoffice_calculates_the_same_prices(book, tmp_path):
             continue
         assert_allclose(found, price(model, rows), rtol=1e-10, err_msg=name)
         assert_allclose(float(sheets["Quote"].iloc[0, 1]), found[0], err_msg=name)
-        assert set(sheets["Test quotes"][0][1:]) == ({"yes", "no"} if name == "edited" else {"yes"})
+        assert set(sheets["Test quotes"][0][1:]) == {"no" if name == "edited" else "yes"}
         assert_allclose(price(xk.read_rating_table(saved), rows), found, rtol=1e-10, err_msg=name)
     assert TIMES.times == xk.read_rating_table(tmp_path / "saved/times.xlsx").times

@@ -48,7 +48,7 @@ def edited(folder, title, **cells):
         ("age", {"E1": "rate"}, "no column is headed 'factor'"),
         ("region", {"C3": "east"}, "cell C3 holds 'east', so its line repeats that of cell C2"),
         ("region", {"C9": "north", "E9": 2}, "cell A9 is empty"),
-        ("age x region", {"G7": "north"}, "cell D5 holds '70.5', which leaves a gap"),
+        ("age x region", {"G7": "north"}, "cell C7 holds '70.5', which leaves a gap"),
         ("Base", {"B2": "n/a"}, "cell B2 holds 'n/a'"),
     ],
 )
@@ -105,8 +105,8 @@ def test_labels_match_by_their_text_and_a_respelled_one_is_refused():
 
 def test_the_command_line_writes_and_reads_tariffs(run):
     Path("job.toml").write_text(
-        'model = "model.txt"\ndata = "train.parquet"\nexplainers = ["tariff"]\nrows = 5\nbudget = 0\n'
-        'save = "s.xaikit"\nexport = ["t.xlsx", "t"]\n[settings.tariff]\nmax_parameters = 5\n'
+        'model = "model.txt"\ndata = "train.parquet"\nexplainers = ["tariff"]\nrows = 5\n'
+        'budget = 0\nsave = "s.xaikit"\nexport = ["t.xlsx", "t"]\n'
     )
     status, printed, _ = run("compare job.toml")
     assert (status, "Wrote t.xlsx, from tariff" in printed) == (0, True)
@@ -114,7 +114,7 @@ def test_the_command_line_writes_and_reads_tariffs(run):
     tariff = xk.load("s.xaikit")["tariff"].surrogate
     assert Path("t.sql").read_text("utf-8").endswith(tariff.to_sql() + "\n")
     assert run("explain t.xlsx test.parquet -o a.parquet")[0] == 0
-    assert_allclose(pd.read_parquet("a.parquet")["prediction"], tariff.predict(zoo.TEST))
+    assert_allclose(pd.read_parquet("a.parquet")["eta"], tariff.predict(zoo.TEST))
     short = "compare model.txt test.parquet --explainers pdp --rows 5 --budget 0"
     status, printed, _ = run(f"{short} --challenger t --json -")
     assert (status, "base.csv" in json.loads(printed)["sources"]) == (0, True)

@@ -31,6 +31,7 @@ _DATE = (
 _SHORT_DATE = rf"(?:\d\d?/\d\d?/|{_DAY}[-.]{_DAY}[-.]|\d\d?[- ]{_MONTH}[- ])\d\d{_TIME}"
 
 
+@cache
 def _number_pattern(point: str) -> str:
     """Return a regex for numbers with this decimal mark. It excludes codes such as 020."""
     grouped = rf"[1-9]\d{{0,2}}(?:{_GROUPING[point]}\d{{3}})+"
@@ -154,11 +155,11 @@ def _converted(
     return None
 
 
-def number_readings(texts: pd.Series) -> pd.DataFrame:
-    """Read each cell with a decimal point and with a decimal comma; NaN where it cannot be."""
-    fitting = {point: texts[texts.str.fullmatch(_number_pattern(point))] for point in ".,"}
-    readings = {point: _numbers(own, point) for point, own in fitting.items() if len(own)}
-    return pd.DataFrame(readings, texts.index, list(".,"), np.float64)
+def number_readings(text: str) -> dict[str, float]:
+    """Return one cell's number for each decimal mark with which it can be read."""
+    text = text.strip().replace("−", "-")
+    fitting = (point for point in ".," if re.fullmatch(_number_pattern(point), text))
+    return {point: float(re.sub(_GROUPING[point], "", text).replace(",", ".")) for point in fitting}
 
 
 def date_readings(name: str, texts: pd.Series) -> pd.Series:

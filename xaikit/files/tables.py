@@ -217,7 +217,9 @@ def read_grids(path: Path, encoding: str, is_wanted: Callable[[pd.DataFrame], bo
     """Return a CSV file's cells, or those of each sheet of a workbook, if they are wanted."""
     with _errors_naming_file(path, encoding):
         if path.suffix.lower() in _DELIMITED:
-            cells, separator = _delimited_cells(path.read_text(encoding))
+            # An empty line would be skipped, and the rows below it would get the wrong numbers.
+            text = re.sub(r'(?m)"[^"]*"|^(?=\n)', lambda m: m[0] or " ", path.read_text(encoding))
+            cells, separator = _delimited_cells(text)
             return [Grid(repr(str(path)), cells.fillna(""), separator)] * is_wanted(cells)
         sheets = {name: own for name, own in _filled_sheets(path).items() if is_wanted(own)}
         checked = {title: _with_faults(path, title, cells) for title, cells in sheets.items()}

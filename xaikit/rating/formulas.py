@@ -43,7 +43,7 @@ class Lookup:
             listed = f"(SUM({matches[-1]})>0)"
             is_open = isinstance(axis, Categories)  # an unseen level needs no line
             expected.append(listed if is_open else f"IF(ISBLANK({cell}),{listed},1+0*{cell})")
-            amounts += [cell] * (kind_of(axis) == "per unit")
+            amounts += [f"IF(ISBLANK({cell}),1,{cell})"] * (kind_of(axis) == "per unit")
         weights, numbers = "*".join(matches), self._column(4 * len(inputs))
         effects = f"LN({numbers}+0)" if self.unit.multiplies else f'({numbers}+0)/({numbers}<>"")'
         total = "*".join([f"SUM(IF({weights}=0,0,{weights}*{effects}))", *amounts])
@@ -59,8 +59,10 @@ class Lookup:
         values, ends = self._column(4 * side + 2), self._column(4 * side + 3)
         number = f"IFERROR({values}+0,0)"
         if isinstance(axis, Categories):
-            is_boolean = axis.levels.inferred_type == "boolean"
-            return f"({values}={cell})" if is_boolean else f"EXACT({values},{cell})"
+            if axis.levels.inferred_type != "boolean":
+                return f'EXACT({values}&"",{cell}&"")'
+            both = (f"{_is(truth, values)}*{_is(truth, cell)}" for truth in (True, False))
+            return f"({'+'.join(both)})"
         if isinstance(axis, Linear):
             low, high, share = working
             return f"(({number}={low})*(1-{share})+({number}={high})*{share})"
@@ -82,6 +84,12 @@ class Lookup:
             f"=MIN({last},MIN(IF({is_point}*({number}>{cell}+0),{number},1E+300)))",
             f"=IF({high}>{low},({cell}-{low})/({high}-{low}),0)",
         ]
+
+
+def _is(truth: bool, cells: str) -> str:
+    """Test for a boolean, which may be stored as text or as a number."""
+    word = str(truth).upper()
+    return f'(({cells}={word})+({cells}="{word}")+({cells}&""="{int(truth)}")>0)'
 
 
 def base_formula(sheet: str, kind: str) -> str:

@@ -21,6 +21,10 @@ NUMBERS = (*COLUMNS.values(), POINTS)
 _CONDITIONS = [name + side for side in ("", "_2") for name in CONDITION]
 _HEADINGS = ["term", *_CONDITIONS, *NUMBERS]
 _ROWS_SEARCHED = 30
+_UNCLEAR = (
+    "whose mark could be for decimals or for thousands; write it with no grouping, or with a "
+    "fourth decimal."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,17 +68,16 @@ class Lines:
                 raise InputError(f"In {grid.source}, {fault}")
         table = grid.cells.iloc[header + 1 :].set_axis(headings, axis=1)
         if grid.separator is not None:
-            table = table.map(unescaped)
+            table = table.astype(object).map(unescaped)
         lines = cls._of(
             grid.source,
             table,
             lambda row, column: f"cell {xl_rowcol_to_cell(row, headings.index(column))}",
         )
         # A number that can be read in only one way shows the file's decimal mark.
-        numeric = [lines.cells["number"], lines.cells["to"], lines.cells["to_2"]]
-        readings = number_readings(pd.concat(numeric, ignore_index=True).str.strip()).notna()
-        sure = readings[readings.sum(axis=1) == 1].any()
-        marks = "".join(mark for mark in ".," if sure[mark]) or ".,"
+        readings = map(number_readings, lines.cells[["number", "to", "to_2"]].to_numpy().flat)
+        sure = {mark for own in readings if len(own) == 1 for mark in own}
+        marks = "".join(mark for mark in ".," if mark in sure) or ".,"
         return replace(lines, marks=marks, is_semicolon_file=grid.separator == ";")
 
     @classmethod
@@ -106,12 +109,13 @@ class Lines:
                 needed += [name + side for name in CONDITION]
         if absent := [name for name in needed if name not in table] or ["factor"] * (not units):
             raise InputError(f"In {source}, no column is headed {absent[0]!r}; restore it.")
-        cells = table.rename(columns={units[0]: "number"})
-        cells = cells.reindex(columns=["term", *_CONDITIONS, "number"]).astype(TEXT).fillna("")
-        is_filled = cells.drop(columns="term").apply(lambda own: own.str.strip() != "").any(axis=1)
-        for name in ("kind", "kind_2"):
-            cells[name] = cells[name].str.strip().str.lower()
-        cells = cells[is_filled] if len(cells) else cells
+        present = table.rename(columns={units[0]: "number"})
+        names = ["term", *_CONDITIONS, "number"]
+        texts = {name: present[name].tolist() if name in present else "" for name in names}
+        for name in {"kind", "kind_2"} & set(present):
+            texts[name] = [text.strip().lower() for text in texts[name]]
+        cells = pd.DataFrame(texts, table.index, dtype=object)
+        cells = cells.loc[[bool("".join(line[1:]).strip()) for line in cells.to_numpy()]]
         return cls(source, cells, list(table.columns), units[0], name_of)
 
     def only(self, rows: Iterable[int]) -> "Lines":
@@ -135,37 +139,32 @@ class Lines:
 
     def numbers(self, column: str) -> pd.Series:
         """Return a column's numbers, with NaN for any other cell; refuse an ambiguous one."""
-        readings = number_readings(self.cells[column].str.strip())
-        point, comma = readings["."], readings[","]
-        has_comma = self.cells[column].str.contains(",").astype(bool)
-        is_unclear = point.notna() & comma.notna() & (point != comma)
-        is_factor = column == "number" and self.unit.endswith("factor")
-        # No factor is in the thousands, though a base rate can be.
-        is_decimal = is_factor & (self.cells["kind"] != "base").astype(bool)
-        if self.is_semicolon_file:
-            is_decimal |= has_comma & (self.marks == ",")
-            is_decimal |= ~has_comma & (self.marks == ".")
-        else:
-            is_decimal = ~has_comma | (self.marks == ",")
-        self.refuse(
-            is_unclear & ~is_decimal,
-            column,
-            "whose mark could be for decimals or for thousands; write it with no grouping, or "
-            "with a fourth decimal.",
-        )
-        return point.mask(point.isna() | (has_comma & comma.notna()), comma)
+        found = []
+        for row, text, kind in zip(
+            self.cells.index, self.cells[column], self.cells["kind"], strict=True
+        ):
+            readings, mark = number_readings(text), "," if "," in text else "."
+            if len(set(readings.values())) > 1:
+                # No factor is in the thousands, though a base rate can be.
+                is_factor = column == "number" and self.unit.endswith("factor") and kind != "base"
+                is_decimal = is_factor if self.is_semicolon_file else mark == "."
+                if not (is_decimal or self.marks == mark):
+                    raise self.fault(row, column, _UNCLEAR)
+            found.append(readings.get(mark, next(iter(readings.values()), np.nan)))
+        return pd.Series(found, self.cells.index, np.float64)
 
     def positions(self, column: str) -> tuple[Floats, "pd.Series[bool]"]:
         """Return a column's numbers or dates as floats, NaN if empty, and which are dates."""
         texts, values = self.cells[column].str.strip(), self.numbers(column)
+        words = texts[values.isna() & (texts != "")]
         try:
-            dates = date_readings(column, texts[values.isna()])
+            dates = date_readings(column, words.astype(TEXT)) if len(words) else words
         except InputError as error:
             raise InputError(f"In {self.source}, {error}") from None
+        if len(others := words.index.difference(dates.index)):
+            raise self.fault(others[0], column, "which is not a number or a date; correct it.")
         if len(dates):
             values.loc[dates.index] = as_numbers(dates)
-        problem = "which is not a number or a date; correct it."
-        self.refuse(values.isna() & (texts != "").astype(bool), column, problem)
         return values.to_numpy(np.float64), pd.Series(texts.index.isin(dates.index), texts.index)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from xaikit.aliases import Name
-from xaikit.rating.tables import DATES, Rating
+from xaikit.rating.tables import DATES, Rating, spreadsheet_cut
 from xaikit.surrogate.axes import Axis, Categories, GroupLevels, Linear, Steps
 
 _MOST_PAIR_CELLS = 100  # a pair with no more cells than this gets a quote in each
@@ -18,14 +18,14 @@ _SECOND, _DAY = 1e6, 86_400e6
 def made_up_policies(rating: Rating) -> pd.DataFrame:
     """Return the policies, in which a one-hot group is one column."""
     values = {name: _values(axes, name in rating.model.times) for name, axes in rating.axes.items()}
-    # Features start at different places, so that no policy is extreme in all of them.
-    count = max(map(len, values.values()), default=1)
-    chosen: list[dict[Name, int]] = [{} for _ in range(count)]
+    chosen = [dict.fromkeys(values, 0)]  # an ordinary policy comes first
+    chosen += [{} for _ in range(max(map(len, values.values()), default=0))]
     for term in rating.model.components:
         if len(term.axes) == 2 and term.coefficients.size <= _MOST_PAIR_CELLS:
             sides = [_one_for_each_line(axis, values[axis.feature]) for axis in term.axes]
             cells = itertools.product(*sides)
             chosen += [dict(zip(term.features, cell, strict=True)) for cell in cells]
+    # Features start at different places, so that no policy is extreme in all of them.
     columns = {}
     for start, (name, own) in enumerate(values.items()):
         places = [fixed.get(name, (row - start) % len(own)) for row, fixed in enumerate(chosen)]
@@ -67,7 +67,9 @@ def _values(axes: list[Axis], is_date: bool) -> pd.Series:
     found: list[float] = [*levels]
     for axis in axes:
         if isinstance(axis, Steps):
-            edges = np.ceil(axis.breaks / _SECOND) * _SECOND if is_date else axis.breaks
+            # Each edge is one that every export can hold.
+            held = np.maximum(axis.breaks, list(map(spreadsheet_cut, axis.breaks)))
+            edges = np.ceil(axis.breaks / _SECOND) * _SECOND if is_date else held
             found += [v for edge in edges for v in (edge, _just_below(edge, is_date))]
         elif isinstance(axis, Linear):
             gaps = np.diff(axis.knots)

@@ -34,9 +34,10 @@ def price_expression(rating: Rating, dialect: str) -> str:
             )
     writer = _Writer(rating, dialect)
     base, *scorecard = map(_double, rating.base[rating.unit.name])
-    terms = ["\n" + writer.term(term) for term in rating.model.components]
+    terms = [writer.term(term) for term in rating.model.components]
     note = f"/* {rating.approximation} */\n" if rating.approximation else ""
-    return f"{note}({rating.unit.price([base, *terms], scorecard)})"
+    price = rating.unit.price([base, *terms], scorecard, "\n")
+    return f"{note}({price})"
 
 
 @dataclass(frozen=True)
@@ -135,4 +136,6 @@ def _label(level: Any, axis: Categories) -> str:
         return str(value).upper()
     if isinstance(value, int | float) and not axis.by_text:
         return str(value) if isinstance(value, int) else _double(value)
+    if isinstance(value, pd.Timestamp):  # SQLite may store a date with or without its midnight
+        return ", ".join(map(_text, dict.fromkeys([label_text(value), str(value)])))
     return _text(label_text(value))  # a database converts it to the type of the column

@@ -1,5 +1,6 @@
 """An additive surrogate in the form that every export shares."""
 
+import decimal
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -15,7 +16,7 @@ from xaikit.files.spreadsheets import file_name, table_name
 from xaikit.rating.units import SCORECARD, Unit
 from xaikit.surrogate.additive import AdditiveSurrogate, Term
 from xaikit.surrogate.axes import Axis, Categories, GroupLevels, Linear, Slope, Spline
-from xaikit.surrogate.labels import label_text
+from xaikit.surrogate.labels import label_key, label_text
 from xaikit.surrogate.rating import KINDS, kind_of, term_lines, without_splines
 
 GUIDE, BASE, QUOTE, QUOTES = "Guide", "Base", "Quote", "Test quotes"
@@ -139,6 +140,17 @@ def cell_value(value: Any) -> Any:
     return plain if isinstance(plain, bool) else label_text(plain)
 
 
+def spreadsheet_cut(cut: float) -> float:
+    """Return a cut point in the 15 digits that a spreadsheet keeps.
+
+    A short number beside it, as 11.1 is beside 11.100000000000001, stays in the same band.
+    """
+    short = float(f"{cut:.12g}")
+    if abs(short - cut) > 2e-14 * abs(cut):
+        return float(decimal.Context(15, decimal.ROUND_FLOOR).create_decimal(repr(float(cut))))
+    return short if short >= cut else float(f"{short + 1e-13 * abs(short):.15g}")
+
+
 def _require_listable(axis: Axis, time: str | None) -> None:
     name, kind = axis.feature, kind_of(axis)
     if isinstance(axis, GroupLevels) and kind != "one-hot":
@@ -153,7 +165,7 @@ def _require_listable(axis: Axis, time: str | None) -> None:
             "number, such as days, and fit again."
         )
     if isinstance(axis, Categories):
-        texts = pd.Index([label_text(level) for level in (*axis.levels, *axis.merged)])
+        texts = pd.Index([label_key(level) for level in (*axis.levels, *axis.merged)])
         if texts.has_duplicates:
             raise InputError(
                 f"Two levels of {name!r} are both written {texts[texts.duplicated()][0]!r}; give "

@@ -15,6 +15,10 @@ from xaikit.surrogate.axes import Axis, Categories, GroupLevels, Linear, Slope, 
 from xaikit.surrogate.labels import label_text
 
 _KINDS = ("range", "level", "point", "per unit", "one-hot", "missing")
+_CURES = {
+    1: "make the bands meet, and leave the outer ends of the first and last ones empty",
+    2: "make the bands meet, and give every combination of the two features a line",
+}
 
 
 @dataclass(frozen=True)
@@ -144,12 +148,8 @@ def _gap(lines: Lines, sides: list[_Side], owners: Ints) -> InputError:
             for step, column, word in ((-1, "to", "above"), (1, "value", "below")):
                 beside = hole + step * (np.arange(len(sides)) == at)
                 if hole[at] < bands and 0 <= beside[at] < bands and owners[tuple(beside)] >= 0:
-                    return lines.fault(
-                        rows[owners[tuple(beside)]],
-                        column + side.suffix,
-                        f"which leaves a gap {word} it; make the bands meet, and leave the ends "
-                        "of the first and last ones empty.",
-                    )
+                    problem = f"which leaves a gap {word} it; {_CURES[len(sides)]}."
+                    return lines.fault(rows[owners[tuple(beside)]], column + side.suffix, problem)
     one, *others = (
         rows[int(np.argmax((side.starts <= place) & (place < side.stops)))]
         for side, place in zip(sides, holes[0], strict=True)

@@ -72,9 +72,9 @@ class Unit:
         numbers = "" if self.multiplies else "points" if self.scorecard else "effects"
         return f"{start}{numbers} of the lines that apply. {_PRICES[self.name][0]}"
 
-    def price(self, numbers: list[str], scorecard: list[str]) -> str:
+    def price(self, numbers: list[str], scorecard: list[str], space: str = " ") -> str:
         """Return the formula for the price, given those for the numbers and the scorecard."""
-        sign = " * " if self.multiplies else " + "
+        sign = space + ("* " if self.multiplies else "+ ")
         while len(numbers) > 100:  # databases limit the depth of an expression
             starts = range(0, len(numbers), 100)
             numbers = [f"({sign.join(numbers[at : at + 100])})" for at in starts]

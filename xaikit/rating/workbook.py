@@ -16,28 +16,22 @@ from xaikit.files import outputs
 from xaikit.files.spreadsheets import write_cell
 from xaikit.rating.formulas import SPARE_ROWS, Lookup, base_formula
 from xaikit.rating.quotes import made_up_policies
-from xaikit.rating.tables import BASE, GUIDE, QUOTE, QUOTES, Rating, cell_value
-from xaikit.surrogate.axes import Categories, GroupLevels
+from xaikit.rating.tables import BASE, GUIDE, QUOTE, QUOTES, Rating, cell_value, spreadsheet_cut
+from xaikit.surrogate.axes import Categories, GroupLevels, Steps
 
 # Each live quote tests every line, so these limits keep a recalculation to a few seconds.
 _MOST_LINES, _MOST_TESTS, _QUOTES = 1_000_000, 500_000, (10, 1000)
 _RULES = {
     QUOTE: "Fill in the yellow cells, and leave a missing value empty. An error in place of the "
-    "price means that a number is text, or that the policy falls in a gap or an overlap.",
+    "price means that text stands where a number should, or that the policy falls in a gap or an "
+    "overlap.",
     "Editing": "Each number is in one cell only. You can change numbers, and insert, delete or "
     f"sort a table's lines. Below a table, the formulas reach {SPARE_ROWS} more rows. "
     "xaikit.read_rating_table checks the edited tables and reads them back.",
-    "Precision": "A spreadsheet compares numbers to 15 significant digits, and times to the "
-    "millisecond.",
+    "Precision": "A spreadsheet keeps 15 significant digits, so a cut point that has more is "
+    "moved, by about 1e-13 of its size at most. Times are kept to the millisecond.",
 }
 Place = tuple[int, int]
-
-
-class _Exact(float):
-    """A number that XlsxWriter writes in full, where it would drop the 17th digit."""
-
-    def __format__(self, spec: str) -> str:
-        return repr(float(self)).upper()
 
 
 def write(rating: Rating, path: Path) -> Path:
@@ -88,7 +82,8 @@ class _Writer:
 
     def _sheet(self, title: str) -> Any:
         sheet = self._book.add_worksheet(title)
-        sheet.fit_to_pages(1, 0)
+        if title != QUOTES:
+            sheet.fit_to_pages(1, 0)
         return sheet
 
     def _value(self, sheet: Any, place: Place, value: Any, **style: Any) -> None:
@@ -96,10 +91,10 @@ class _Writer:
         if isinstance(value, pd.Timestamp):
             shapes = ("yyyy-mm-dd", "yyyy-mm-dd hh:mm:ss")
             write_cell(sheet, *place, value, [self._format(**style, num_format=s) for s in shapes])
+        elif value == "":  # an empty cell would be a missing value
+            sheet.write_formula(*place, '=""', self._format(), "")
         elif isinstance(value, str):
             sheet.write_string(*place, value, self._format(**style))
-        elif isinstance(value, float):
-            sheet.write_number(*place, _Exact(value), self._format(**style))
         else:
             sheet.write(*place, value, self._format(**style))
 
@@ -119,11 +114,14 @@ class _Writer:
                 style["align"] = "right"
             elif term is not None and at % 4 > 1:
                 style = self._style(term.features[at // 4]) if at % 4 == 2 else {"align": "right"}
+            if term is not None and at % 4 > 1 and isinstance(term.axes[at // 4], Steps):
+                cuts = [spreadsheet_cut(cut) if isinstance(cut, float) else cut for cut in column]
+                column = pd.Series(cuts, dtype=object)
             width = max(len(str(value)) for value in (name, *column.dropna()))
             sheet.set_column(at, at, np.clip(width + 3, 12, 50), self._format(**style))
             self._value(sheet, (0, at), name, **style, bold=True, bottom=1)
             for row, value in enumerate(column.tolist(), 1):
-                if value is not None:
+                if value not in (None, ""):
                     self._value(sheet, (row, at), value, **style)
         sheet.freeze_panes(1, 0)
 
