@@ -103,9 +103,25 @@ def test_labels_match_by_their_text_and_a_respelled_one_is_refused():
         xk.Problem(model, pd.DataFrame({"zone": ["01", "02"]}))
 
 
+def test_dates_that_have_lost_their_meaning_are_refused():
+    def table(cut):
+        lines = [
+            (None, "base", None, None),
+            ("day", "range", None, cut),
+            ("day", "range", cut, None),
+        ]
+        return pd.DataFrame(lines, columns=["feature", "kind", "value", "to"]).assign(factor=2)
+
+    rows = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=3)})
+    with pytest.raises(xk.InputError, match="bands for it are plain numbers"):
+        xk.Problem(xk.read_rating_table(table(45292)), rows)
+    with pytest.raises(xk.InputError, match=r"'value' of row 2: .* the month could be first"):
+        xk.read_rating_table(table("01/03/2024"))
+
+
 def test_the_command_line_writes_and_reads_tariffs(run):
     Path("job.toml").write_text(
-        'model = "model.txt"\ndata = "train.parquet"\nexplainers = ["tariff"]\nrows = 5\n'
+        'model = "model.txt"\ndata = "test.parquet"\nexplainers = ["tariff"]\nrows = 5\n'
         'budget = 0\nsave = "s.xaikit"\nexport = ["t.xlsx", "t"]\n'
     )
     status, printed, _ = run("compare job.toml")
@@ -118,11 +134,13 @@ def test_the_command_line_writes_and_reads_tariffs(run):
     short = "compare model.txt test.parquet --explainers pdp --rows 5 --budget 0"
     status, printed, _ = run(f"{short} --challenger t --json -")
     assert (status, "base.csv" in json.loads(printed)["sources"]) == (0, True)
+    zoo.TEST.assign(k=np.arange(len(zoo.TEST)) % 2).to_parquet("folds.parquet")
     for line, message in [
         (f"{short} --csv t", "holds the files of a rating table"),
         (f"{short} --challenger t.xlsx --export t.xlsx", "named twice"),
         (f"{short} --export t.json", "give a name ending in .xlsx or .sql"),
+        ("compare model.txt model.txt folds.parquet --fold k --export f", "each output or fold"),
         ("compare t/test-quotes.csv test.parquet", "is not a rating table"),
     ]:
         status, _, errors = run(line)
-        assert (status, message in errors) == (2, True)
+        assert (status, message in errors) == (2, True), errors

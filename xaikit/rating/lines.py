@@ -160,7 +160,9 @@ class Lines:
         try:
             dates = date_readings(column, words.astype(TEXT)) if len(words) else words
         except InputError as error:
-            raise InputError(f"In {self.source}, {error}") from None
+            row = next((row for row in words.index if repr(words[row]) in str(error)), None)
+            place = self.source if row is None else f"{self.source}, {self.cell(row, column)}"
+            raise InputError(f"In {place}: {error}") from None
         if len(others := words.index.difference(dates.index)):
             raise self.fault(others[0], column, "which is not a number or a date; correct it.")
         if len(dates):

@@ -253,11 +253,24 @@ class AdditiveSurrogate:
             found.setdefault(frozenset(term.features), []).append(term)
         return found
 
+    @cached_property
+    def _like_day_numbers(self) -> set[Name]:
+        """The features whose cut points could be dates that a spreadsheet turned into numbers."""
+        axes = (axis for term in self.components for axis in term.axes)
+        cuts = ((a.feature, getattr(a, "breaks", getattr(a, "knots", []))) for a in axes)
+        return {name for name, own in cuts if len(own) and own[0] > 1e4 and own[-1] < 1e5}
+
     def _frame(self, X: Any) -> pd.DataFrame:
         frame = as_frame(X, "X", self.features)
         for axis in {a.feature: a for term in self.components for a in term.axes}.values():
             frame = axis.with_column(frame)
         require_columns(frame, self.features, "feature", "X")
+        for name in self._like_day_numbers:
+            if frame[name].dtype.kind == "M":
+                raise InputError(
+                    f"Column {name!r} holds dates, but the model's bands for it are plain numbers; "
+                    "in its rating table, write them as dates such as 2024-01-31."
+                )
         return frame
 
     def _evaluate(self, frame: pd.DataFrame) -> Iterator[Floats]:
