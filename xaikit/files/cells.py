@@ -31,6 +31,7 @@ _DATE = (
 _SHORT_DATE = rf"(?:\d\d?/\d\d?/|{_DAY}[-.]{_DAY}[-.]|\d\d?[- ]{_MONTH}[- ])\d\d{_TIME}"
 
 
+@cache
 def _number_pattern(point: str) -> str:
     """Return a regex for numbers with this decimal mark. It excludes codes such as 020."""
     grouped = rf"[1-9]\d{{0,2}}(?:{_GROUPING[point]}\d{{3}})+"
@@ -152,6 +153,19 @@ def _converted(
             "with one decimal mark and leave missing ones empty, or use Parquet for labels."
         )
     return None
+
+
+def number_readings(text: str) -> dict[str, float]:
+    """Return one cell's number for each decimal mark with which it can be read."""
+    text = text.strip().replace("−", "-")
+    fitting = (point for point in ".," if re.fullmatch(_number_pattern(point), text))
+    return {point: float(re.sub(_GROUPING[point], "", text).replace(",", ".")) for point in fitting}
+
+
+def date_readings(name: str, texts: pd.Series) -> pd.Series:
+    """Return the dates in those cells that look like one."""
+    dated = texts[texts.str.fullmatch(f"(?:{_DATE}|{_SHORT_DATE})")]
+    return _dates(name, dated) if len(dated) else dated
 
 
 def _likely_mark(
