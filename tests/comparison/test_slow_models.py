@@ -46,7 +46,7 @@ def test_default_budgets_keep_within_the_stated_rows_and_show_the_cost(capsys, m
         study = xk.compare(problem, methods, 20, max_model_rows=most)
         assert not study.failures
         assert most / 3 < model.rows <= most
-        assert study["kernel_shap"].settings["budget"] == most // 7 // 20
+        assert study["kernel_shap"].settings["budget"] == most * 9 // 10 // 7 // 20
         errors[most] = study["kernel_shap"].attributions.stderr.mean(axis=None)
     assert errors[400_000] > 1.5 * errors[1_600_000]
     assert capsys.readouterr().err == ""

@@ -29,6 +29,7 @@ from xaikit.validation.challenger import challenge
 from xaikit.validation.parts import assess_part, parts_with_targets
 
 _SCORING, _CHALLENGER = "(scoring)", "(challenger)"
+_PARTS_FOR_CHECKS = 10  # the checks share one of this many parts of the limit on model rows
 _MODEL_ROWS, _MODEL_ROWS_PER_FEATURE = 20_000_000, 600_000
 
 
@@ -79,7 +80,8 @@ class Steps:
         for name, part in self._part_problems.items():
             task = partial(self._assess_part, name, part)
             self._final_steps[f"(part {name})"] = f"Assessing the part {name}", task
-        for check in filter(computes, called_for):
+        self._computing = list(filter(computes, called_for))
+        for check in self._computing:
             self._final_steps[f"({check.name})"] = (
                 f"Checking {check.name}",
                 partial(self._check, check),
@@ -89,6 +91,7 @@ class Steps:
 
         self._budgets = [t.budget for t in map(tags_of, self._chosen.values()) if t.asks_model]
         total = model_rows or max(_MODEL_ROWS, _MODEL_ROWS_PER_FEATURE * len(problem.features))
+        self._for_checks, total = total // _PARTS_FOR_CHECKS, total - total // _PARTS_FOR_CHECKS
         self._allowance = total // max(len(self._budgets) + (_SCORING in self._final_steps), 1)
         self._problem = problem = problem.holding_out()
         self._rows, self._cache = problem.rows(rows), CoalitionCache()
@@ -116,7 +119,7 @@ class Steps:
         """The largest number of rows that the steps may ask a black-box model to predict."""
         rows, share = len(self._rows), self._allowance
         asked = sum(b * rows if isinstance(b, int) else share for b in self._budgets)
-        return asked + share * (_SCORING in self._final_steps)
+        return asked + share * (_SCORING in self._final_steps) + self._for_checks
 
     def __iter__(self) -> Iterator[None]:
         """Run each explainer and then each final step, such as scoring, yielding after each."""
@@ -151,9 +154,9 @@ class Steps:
         problem = problem.holding_out().in_run(Run(problem.seed, self._allowance, rows))
         return explain_twice(problem, self._chosen[method], context_of(problem, rows), 0)
 
-    def _in_new_run(self) -> Problem:
+    def _in_new_run(self, allowance: int | None = None) -> Problem:
         # The steps of one comparison share a cache, so each coalition value is computed once.
-        run = Run(self._problem.seed, self._allowance, self._rows, cache=self._cache)
+        run = Run(self._problem.seed, allowance or self._allowance, self._rows, cache=self._cache)
         return self._problem.in_run(run)
 
     def _outcomes(self) -> Iterator[Outcome]:
@@ -214,7 +217,8 @@ class Steps:
         self._parts["parts"] = {**self._parts.get("parts", {}), name: assess_part(part)}
 
     def _check(self, check: Check) -> None:
-        self._checks[check.name] = compute(check, self._in_new_run(), self._part_problems)
+        problem = self._in_new_run(max(self._for_checks // len(self._computing), 1))
+        self._checks[check.name] = compute(check, problem, self._part_problems)
 
 
 def _attempt(task: Callable[[], Any]) -> Any:

@@ -23,7 +23,7 @@ PREDICTION = "(prediction)"
 _ROWS_BANDED = 20_000  # the training rows from which the ends of the bands are chosen
 _MOST_ROWS, _FEWEST_ROWS = 2000, 30  # the rows of each table that get Shapley values
 _MODEL_ROWS = 40_000  # the predictions for each table's Shapley values, if these are not exact
-_SHARE_OF_ALLOWANCE = 0.05
+_SHARE_OF_ALLOWANCE = 0.25
 
 
 def measure_drift(problem: Problem) -> dict[str, pd.DataFrame]:
