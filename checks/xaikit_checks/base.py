@@ -1,6 +1,7 @@
 """What the built-in checks share."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import xaikit as xk
 from xaikit.extend import (
@@ -95,6 +96,13 @@ def why_not_held_out(found: xk.Assessment, criteria: xk.Criteria) -> str | None:
         return None if is_held_out else "there are no test rows"
     verdict = overlap_verdict(found, criteria, criteria.overlap)
     return "test rows are also training rows" if verdict and verdict.status == FLAGGED else None
+
+
+def if_held_out(verdict: Verdict, found: xk.Assessment | None, criteria: xk.Criteria) -> Verdict:
+    """Make a pass unclear if it was earned on rows that the model may have been trained on."""
+    if verdict.status != PASSED or not (why := found and why_not_held_out(found, criteria)):
+        return verdict
+    return replace(verdict, status=UNCLEAR, text=f" That may flatter the model, because {why}.")
 
 
 def notes(*pairs: tuple[str, str]) -> list[xk.Finding]:

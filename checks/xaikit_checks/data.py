@@ -56,8 +56,8 @@ class Leakage(BuiltInCheck):
     def findings(self, study: xk.Comparison, threshold: float) -> list[xk.Finding]:
         """Return a finding on whether one feature alone predicts the target suspiciously well.
 
-        A feature above the threshold is flagged. One that is only far ahead of the others is
-        *unclear*.
+        A feature above the threshold is flagged. One that is only far ahead of the others, or
+        that often makes a binary outcome certain, is *unclear*.
         """
         if (found := study.assessment) is None:
             return []
@@ -91,8 +91,28 @@ class Leakage(BuiltInCheck):
                 f"{percent(weak.max())} for {weak.index[0]}. {advice}"
             )
             return [xk.Finding(self.name, UNCLEAR, text, share, threshold / 10, (name,))]
+        certain = {other: _share_made_certain(found.bands[other]) for other in used.index}
+        if suspects := [other for other, part in certain.items() if part > threshold / 3]:
+            part = certain[first := max(suspects, key=certain.__getitem__)]
+            text = (
+                f"{joined(suspects)} may leak the target: some values of {first} occur only with "
+                f"the rarer outcome, and they mark {percent(part)} of its cases. {advice}"
+            )
+            return [xk.Finding(self.name, UNCLEAR, text, part, threshold / 3, tuple(suspects))]
         text = f"No feature in use appears to leak the target: at most, {fact}."
         return self.judged(verdict, text, share, threshold, name)
+
+
+def _share_made_certain(bands: pd.DataFrame) -> float:
+    """Return the share of a binary target's rarer outcome that lies in bands without the other."""
+    if "ceiling" not in bands or bands["ceiling"].isna().all():
+        return 0.0
+    ones, zeros = bands["actual"], bands["ceiling"] - bands["actual"]
+    rarer = ones if ones.sum() <= zeros.sum() else zeros
+    is_certain = rarer >= (1 - 1e-9) * bands["ceiling"]
+    if bands["rows"][is_certain].sum() < THIN_ROWS:
+        return 0.0
+    return float(rarer[is_certain].sum() / rarer.sum())
 
 
 class Unseen(BuiltInCheck):

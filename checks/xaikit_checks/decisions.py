@@ -8,10 +8,9 @@ import pandas as pd
 
 import xaikit as xk
 from xaikit.extend import (
+    FLAGGED,
     NOT_ASSESSED,
     NOTE,
-    PASSED,
-    UNCLEAR,
     Chart,
     Check,
     Section,
@@ -20,6 +19,7 @@ from xaikit.extend import (
     rate_interval,
     verdict_of,
 )
+from xaikit_checks.base import if_held_out
 from xaikit_checks.decision_tables import decision_tables, interval_of
 
 _MEASURES = {
@@ -89,13 +89,14 @@ class DecisionQuality(Check):
         text = (
             f"{subject} is {percent(value)} ({level} interval {percent(low)} to {percent(high)})."
         )
-        status, text = found.status, text + found.text
+        if name != "approval_rate":
+            found = if_held_out(found, study.assessment, study.criteria)
+        if found.status == FLAGGED:
+            text += f" That is {'above' if is_most else 'below'} the threshold of {percent(limit)}."
+        text += found.text
         if name == "auc" and high < 0.5:
             text += " The model ranks in reverse: check that it predicts the target's 1s."
-        if status == PASSED and name != "approval_rate" and not _is_out_of_sample(study):
-            status = UNCLEAR
-            text += " The model may have been trained on these rows; give test rows to confirm it."
-        return xk.Finding(self.name, status, text, float(value), limit)
+        return xk.Finding(self.name, found.status, text, float(value), limit)
 
     def describe(self, tables: Tables, study: xk.Comparison) -> Section:
         """Return the charts along the cutoff, and the tables at it."""

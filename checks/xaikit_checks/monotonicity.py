@@ -55,8 +55,8 @@ class Monotonicity(Check):
             self._by_row(tables, study, signs, thresholds["reversed_rows"]),
         ]
         worst = max(found, key=lambda one: severity(one.status))
-        text = " ".join(one.text for one in found)
-        return [replace(worst, text=text)]
+        found.sort(key=lambda one: one.status != FLAGGED)
+        return [replace(worst, text=" ".join(one.text for one in found))]
 
     def describe(self, tables: Tables, study: xk.Comparison) -> str:
         """Return the key of the section that shows the features' effects."""

@@ -1,7 +1,5 @@
 """The checks of how well the model predicts its target, alone and against a challenger."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 
@@ -12,14 +10,13 @@ from xaikit.extend import (
     NOTE,
     PASSED,
     UNCLEAR,
-    Verdict,
     joined,
     percent,
     ratio_intervals,
     value_text,
     verdict_of,
 )
-from xaikit_checks.base import BuiltInCheck, severity, why_not_held_out
+from xaikit_checks.base import BuiltInCheck, if_held_out, severity, why_not_held_out
 
 _ROWS = {"train": "the training rows", "test": "the test rows", "data": "the data"}
 
@@ -87,7 +84,7 @@ class Skill(_OfPerformance):
         verdict = verdict_of(
             skill, skill - margin, skill + margin, at_least=threshold, ideal=threshold
         )
-        return self.judged(_if_held_out(verdict, found, criteria), text, skill, threshold)
+        return self.judged(if_held_out(verdict, found, criteria), text, skill, threshold)
 
 
 def _errors(found: xk.Assessment | None, criteria: xk.Criteria, tests: int = 1) -> float:
@@ -102,13 +99,6 @@ def _errors(found: xk.Assessment | None, criteria: xk.Criteria, tests: int = 1) 
     ratio, _, high, _ = ratio_intervals(found.totals, criteria.significance, tests=tests).iloc[-1]
     needed = (high - ratio) / max(found.totals["stderr"].iloc[-1], 1e-5)
     return float(np.clip(np.nan_to_num(needed), normal, 1e6))
-
-
-def _if_held_out(verdict: Verdict, found: xk.Assessment | None, criteria: xk.Criteria) -> Verdict:
-    """Make a pass unclear if it was earned on rows that the model may have been trained on."""
-    if verdict.status != PASSED or not (why := found and why_not_held_out(found, criteria)):
-        return verdict
-    return replace(verdict, status=UNCLEAR, text=f" That may flatter the model, because {why}.")
 
 
 class Balance(_OfPerformance):
@@ -301,7 +291,7 @@ def _loss_gap(study: xk.Comparison, challenge: xk.Challenge, threshold: float) -
             f"{percent(abs(gain))} {side}, by {errors:,.1f} standard errors."
         )
     verdict = verdict_of(gain, gain - margin, gain + margin, at_most=threshold)
-    verdict = _if_held_out(verdict, study.assessment, criteria)
+    verdict = if_held_out(verdict, study.assessment, criteria)
     return xk.Finding("challenger", verdict.status, text + verdict.text, gain, threshold)
 
 

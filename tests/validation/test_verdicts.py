@@ -157,7 +157,8 @@ def test_rows_that_get_cheaper_are_found_although_the_mean_effect_rises():
     cheaper = model(TEST.assign(bonus=9)) < model(TEST)
     assert finding.status == "flagged"
     assert finding.value == pytest.approx(np.average(cheaper, weights=TEST["w"]), abs=0.025)
-    assert finding.text.startswith("On average, the prediction moves as expected")
+    assert finding.text.startswith("Row by row, a higher bonus can lower the prediction")
+    assert "On average, the prediction moves as expected" in finding.text
     assert found(review(criteria=rising), "monotonicity").status == "passed"
     # A direction that is given afterwards has only the saved curves to go by.
     assert found(review(model, ice=50).judged_by(rising), "monotonicity").status != "passed"

@@ -9,6 +9,7 @@ import pandas as pd
 import xaikit as xk
 from xaikit import extend
 from xaikit.extend import FLAGGED, NOT_ASSESSED, NOTE, UNCLEAR, Name, Tables, joined, percent
+from xaikit_checks.base import if_held_out
 from xaikit_checks.fairness.groups import impact_ratios, relative_ratios
 from xaikit_checks.fairness.prices import MODEL
 
@@ -31,7 +32,7 @@ def of_every_column(
             continue
         is_read, is_ratio = (tables["columns"][k].to_dict()[name] for k in ("is_read", "is_ratio"))
         column = _Column(name, view, tables[f"{name}: totals"], is_read, is_ratio, significance)
-        found.append(column.accuracy(thresholds["fairness"], study.assessment))
+        found.append(column.accuracy(thresholds["fairness"], study))
         if "impact" in view.groups:
             found.append(column.impact(thresholds["impact_ratio"]))
         elif "impact_ratio" in study.criteria.thresholds:
@@ -50,14 +51,15 @@ class _Column:
     is_ratio: bool
     significance: float
 
-    def accuracy(self, threshold: float, assessment: xk.Assessment | None) -> xk.Finding:
+    def accuracy(self, threshold: float, study: xk.Comparison) -> xk.Finding:
         """Judge each group's A/E against the reference group's."""
-        if why := _why_unjudged(assessment, "ratio" in self.view.groups):
+        if why := _why_unjudged(study.assessment, "ratio" in self.view.groups):
             return xk.Finding(_CHECK, NOT_ASSESSED, f"A/E by {self.name} is not assessed: {why}.")
         labels, base = self.totals.index, self.view.reference
         reference, each = list(labels).index(base), self.significance / (len(labels) - 1)
         ratios = relative_ratios(self.totals, reference, self.is_ratio, each)
         at, verdict = self._worst(ratios, 1 - threshold, 1 + threshold, reference)
+        verdict = if_held_out(verdict, study.assessment, study.criteria)
         own, theirs = self.view.groups["ratio"].iloc[[at, reference]]
         miss, side = abs(ratios[0, at] - 1), "higher" if own > theirs else "lower"
         group, base = f"{self.name} {labels[at]}", f"{self.name} {base}"
