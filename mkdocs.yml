@@ -11,6 +11,7 @@ nav:
   - A first review: index.md
   - Guides:
       - The review: review.md
+      - Detection and false alarms: detection.md
       - Drift, mix and model: drift.md
       - Weak segments: segments.md
       - Comparing methods: comparing.md

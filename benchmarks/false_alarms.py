@@ -1,6 +1,5 @@
 """How often each installed check flags a model that is exactly right."""
 
-import inspect
 import sys
 from collections import Counter, defaultdict
 
@@ -17,7 +16,17 @@ _LOSSES = {"Poisson": "poisson", "binary": "log_loss", "Tweedie": "tweedie:1.5"}
 _REGIONS = pd.Index(["north", "east", "south", "west"])
 _MEAN_CLAIM, _LOG_SPREAD = 2000, 1.5  # the largest 1% of claims make a fifth of the total
 # With no tolerance, the significance level alone protects a true model from these checks.
-_STRICT = ("balance", "calibration", "segments", "overlap")
+_STRICT = [
+    "balance",
+    "calibration",
+    "segments",
+    "overlap",
+    "fairness",
+    "drift",
+    "drift_mean",
+    "drift_range",
+]
+_WORST_FIRST = ("flagged", "unclear", "not assessed", "passed")
 
 
 def _mean(outcome, X):
@@ -45,35 +54,44 @@ def _policies(outcome, rows, rng):
             sizes = _MEAN_CLAIM * rng.lognormal(-(_LOG_SPREAD**2) / 2, _LOG_SPREAD, y.sum())
             y = np.bincount(np.repeat(np.arange(rows), y), sizes, rows)
         y = y / exposure
-    return X.assign(y=y, exposure=exposure, sex=rng.choice(["F", "M"], rows))
+    sex = np.where(rng.random(rows) < 0.75 - 0.05 * X["power"], "F", "M")  # power is its proxy
+    return X.assign(y=y, exposure=exposure, sex=sex)
 
 
 def _review(outcome, seed):
     rng = np.random.default_rng([seed, list(_LOSSES).index(outcome)])
     train, test, current = (_policies(outcome, _SIZES[seed % len(_SIZES)], rng) for _ in range(3))
     link = "logit" if outcome == "binary" else "log"
-    optional = {"current": current, "protected": "sex"}
-    if outcome == "binary":
-        optional["cutoff"] = 0.2
-    accepted = inspect.signature(xk.Problem).parameters
     problem = xk.Problem(
         xk.Function(lambda X: _mean(outcome, X), link=link),
         train,
         test=test,
+        current=current,
         features=["age", "power", "region"],
         target="y",
         weight="exposure",
+        protected="sex",
+        cutoff=0.2 if outcome == "binary" else None,
         loss=_LOSSES[outcome],
         background=train[:100],
         seed=seed,
         # Nearly as good as the model, and with no feature to explain the difference by.
         challenger=xk.Function(lambda X: 0.99 * _mean(outcome, X), link=link),
-        **{name: value for name, value in optional.items() if name in accepted},
     )
     criteria = xk.Criteria(increasing="power")
-    return xk.compare(
-        problem, PDP(grid_size=8, ice=0), 5, budget=0, criteria=criteria, progress=False
-    )
+    return quick_review(problem, criteria)
+
+
+def quick_review(problem, criteria, model_rows=10_000):
+    """Run every check, but spend little on explanations, which the verdicts hardly use."""
+    limits = {"budget": 0, "max_model_rows": model_rows}
+    method = PDP(grid_size=8, ice=0)
+    return xk.compare(problem, method, 5, criteria=criteria, progress=False, **limits)
+
+
+def _worst_status(findings):
+    """Return the worst status among a check's findings; None if they are only notes."""
+    return next((s for s in _WORST_FIRST if any(f.status == s for f in findings)), None)
 
 
 def _is_flagged_strictly(check, study):
@@ -94,7 +112,7 @@ def report(seeds=_SEEDS, outcomes=tuple(_LOSSES)):
         for seed in range(seeds):
             study = _review(outcome, seed)
             for name, result in study.checks.items():
-                counts[name].update({finding.status for finding in result.findings})
+                counts[name][_worst_status(result.findings)] += 1
                 counts[name]["flagged, strict"] += _is_flagged_strictly(checks[name], study)
         columns = ["passed", "unclear", "not assessed", "flagged", "flagged, strict"]
         table = pd.DataFrame({name: [own[c] for c in columns] for name, own in counts.items()}).T

@@ -1,4 +1,4 @@
-"""Weak segments: how often a planted one is found, how often a true model is flagged, and speed.
+"""Weak segments: how often xaikit and its peers name a planted one, and how fast they are.
 
 The features are the French motor test rows, and outcomes are drawn from the LightGBM's predictions.
 deepchecks needs older libraries, so it runs in the Python that XAIKIT_DEEPCHECKS names.
@@ -62,20 +62,11 @@ def _random_condition(column, rng):
     return ((values >= low) | (start == 0)) & ((values <= high) | (start == 1 - share))
 
 
-def true_model(outcome, seed):
-    """Return a sample of the rows, with outcomes whose mean is the prediction."""
+def true_model(seed):
+    """Return a sample of the rows, with Poisson claims whose mean is the prediction."""
     rng = np.random.default_rng(seed)
     data = portfolio()[0].take(rng.choice(len(portfolio()[0]), _NULL_ROWS, replace=False))
-    if outcome == "binary":
-        chance = 1 - np.exp(-data["mu"])
-        return data.assign(mu=chance, y=1.0 * (rng.random(len(data)) < chance), Exposure=1.0)
-    totals = claims = rng.poisson(data["mu"] * data["Exposure"])
-    if (
-        outcome == "heavy-tailed"
-    ):  # lognormal claims of mean 1, with a coefficient of variation of 4
-        sizes = rng.lognormal(-(1.7**2) / 2, 1.7, claims.sum())
-        totals = np.bincount(np.repeat(np.arange(len(data)), claims), sizes, len(data))
-    return data.assign(y=totals / data["Exposure"])
+    return data.assign(y=rng.poisson(data["mu"] * data["Exposure"]) / data["Exposure"])
 
 
 def _problem(data, seed=0):
@@ -181,7 +172,7 @@ def report_detection(seeds=100, peer_seeds=10):
                 covered += names == pair and shared > weight @ (rows | inside) / 2
             touched += any(weight @ (rows & inside) > weight @ rows / 2 for _, rows in found)
         nulls = range(min(count, peer_seeds))
-        alarms = sum(bool(search(true_model("Poisson", seed), seed)) for seed in nulls)
+        alarms = sum(bool(search(true_model(seed), seed)) for seed in nulls)
         print(
             f"  {name:11} of {count} seeds, the first segment overlaps it, with just its "
             f"features, in {named}, and shares over half of their exposure in {covered};\n"
@@ -189,20 +180,6 @@ def report_detection(seeds=100, peer_seeds=10):
             f"reported for {alarms} of {len(nulls)} true models",
             flush=True,
         )
-
-
-def is_false_alarm(outcome, seed):
-    """Return whether a true model has a confirmed segment, which any threshold needs to flag it."""
-    tables = Segments().compute(_problem(true_model(outcome, seed), seed))
-    return bool((tables["segments"]["p"] < 0.01).any())
-
-
-def report_false_alarms(seeds=200):
-    """Print how often a segment is confirmed for a true model."""
-    print(f"\nsegments-false-alarms: {seeds} true models of {_NULL_ROWS:,} rows, significance 1%")
-    for outcome in ("Poisson", "binary", "heavy-tailed"):
-        count = sum(is_false_alarm(outcome, seed) for seed in range(seeds))
-        print(f"  {outcome:13} {count} with a confirmed segment", flush=True)
 
 
 def _inputs(rows=None, copies=0):
