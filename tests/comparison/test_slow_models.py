@@ -86,7 +86,7 @@ def test_a_model_that_goes_wrong_part_way_spoils_nothing_that_was_done(tmp_path,
     model.fails_after = model.rows + sound.cost.model_rows + 100  # just enough for pdp again
     study = xk.compare(problem, ["pdp", "lime", MID(None)], 5, max_model_rows=1_000_000)
     assert (list(study), list(study.failures)[:2]) == (["pdp", "mid"], ["lime", "(scoring)"])
-    assert "(segments)" in study.failures
+    assert "(dependence)" in study.failures
     assert message in study.failures["lime"]
     assert study["pdp"].attributions.values.equals(sound.attributions.values)
 

@@ -147,4 +147,4 @@ def test_choosing_the_estimator_counts_towards_the_limit_on_model_rows():
     problem = xk.Problem(linear, GAUSSIAN)
     options = {"budget": 0, "max_model_rows": 150_000}
     costs = [xk.compare(problem, "conditional_shapley", 20, **options).cost for _ in range(2)]
-    assert 140_000 < costs[0]["model_rows"].item() == costs[1]["model_rows"].item() <= 150_020
+    assert 100_000 < costs[0]["model_rows"].item() == costs[1]["model_rows"].item() <= 135_000

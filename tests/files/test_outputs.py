@@ -141,6 +141,7 @@ def test_a_reused_folder_keeps_the_users_files_and_no_stale_table(small, lists_i
     if not lists_its_files:  # as version 0.1 wrote it
         guide = Path("t/guide.csv")
         guide.write_bytes(guide.read_bytes().partition(b"File: ")[0])
+        Path("t/proxy-effects.csv").unlink()
     own = {"t/rating-approved.csv": Path("t/rating-mid.csv").read_bytes(), "t/rating-gam.csv": b"x"}
     for name, content in own.items():
         Path(name).write_bytes(content)
@@ -150,7 +151,8 @@ def test_a_reused_folder_keeps_the_users_files_and_no_stale_table(small, lists_i
 
 
 def test_an_edited_table_is_neither_replaced_nor_removed(small):
-    rating = small.to_csv("t")[-1]
+    small.to_csv("t")
+    rating = Path("t/rating-mid.csv")
     rating.write_bytes(rating.read_bytes() + b"9,a,level,x,,0.1\n")
     before = contents()
     for study in (small, xk.Comparison([small["pdp"]])):

@@ -219,7 +219,7 @@ def test_what_cannot_be_compared_says_why():
         declared(LATER.drop(columns="Power"))
     study = reviewed(declared(data=TRAIN[:100]))
     assert study.checks["drift"].findings[0].status == "not assessed"
-    with pytest.raises(xk.InputError, match="test or current rows"):
+    with pytest.raises(xk.InputError, match="no test rows and no current rows"):
         _ = study.drift
 
 

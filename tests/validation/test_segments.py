@@ -13,7 +13,7 @@ import xaikit as xk
 from xaikit_checks.segments import scan
 from xaikit_checks.segments.bins import Bins
 from xaikit_checks.segments.check import Segments
-from xaikit_checks.segments.confirmation import Halves, _holm, is_private
+from xaikit_checks.segments.confirmation import Halves, is_private
 
 COUNT, RNG = 12_000, np.random.default_rng(0)
 X = pd.DataFrame(
@@ -201,7 +201,7 @@ def test_p_values_hold_for_a_true_model_with_large_claims():
 def test_holm_matches_statsmodels():
     tests = pytest.importorskip("statsmodels.stats.multitest")
     p = np.array([0.04, 0.001, 0.03, 0.2, 0.011])
-    assert_allclose(_holm(p), tests.multipletests(p, method="holm")[1])
+    assert_allclose(xk.extend.holm(p), tests.multipletests(p, method="holm")[1])
 
 
 def test_no_difference_of_segments_isolates_a_few_rows():
