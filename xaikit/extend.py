@@ -50,7 +50,11 @@ from xaikit.errors import counted as counted, require_count as require_count
 from xaikit.explaining.balancing import (
     balancing_shift as balancing_shift,
 )
-from xaikit.explaining.derived import score_fit as score_fit, strengths_of as strengths_of
+from xaikit.explaining.derived import (
+    score_fit as score_fit,
+    strengths_of as strengths_of,
+    with_parts_of_terms as with_parts_of_terms,
+)
 from xaikit.explaining.protocol import Tags as Tags
 from xaikit.measures.agreement import distance as distance
 from xaikit.measures.confusion import Confusion as Confusion, rate_interval as rate_interval

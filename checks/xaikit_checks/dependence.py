@@ -93,7 +93,7 @@ class Dependence(Check):
             f"It is notable from {_NOTABLE_SHARE:.0%}, if that is beyond chance on the "
             f"{table['rows'].iloc[0]:,} background rows that were used."
         )
-        percentages = (100 * table["proxy_effect"]).round(1).rename_axis("Feature")
+        percentages = (100 * table["proxy_effect"]).rename_axis("Feature")
         mainly = notable["through"].map(str).reindex(table.index, fill_value="")
         shown = pd.DataFrame({"Proxy effect, %": percentages, "Mainly a proxy for": mainly})
         shown = shown.rename_axis("Feature")
@@ -102,8 +102,9 @@ class Dependence(Check):
             percentages.head(_CHARTED).to_frame(),
             label="Proxy effect, % of variance",
         )
-        text = " ".join([found, _QUESTIONS, _METHOD, rule])
-        return Section("Dependence", text, {"Proxy effects": shown}, [chart] * bool(len(notable)))
+        text = f"{found} {_QUESTIONS}\n\n{_METHOD} {rule}"
+        charts, formats = [chart] * bool(len(notable)), {"Proxy effect, %": ".1f"}
+        return Section("Dependence", text, {"Proxy effects": shown}, charts, formats)
 
 
 def _notable(table: pd.DataFrame, study: xk.Comparison) -> pd.DataFrame:

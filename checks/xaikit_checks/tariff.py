@@ -11,7 +11,8 @@ _TEXT = (
     "level, and a cell is one line of a table. A policy takes one band from each table, and the "
     "base. Factors are multiplied, and points or effects are added."
 )
-_HEADINGS = {"r2": "Variance explained", "skill_kept": "Skill kept", "exposure": "Exposure share"}
+_HEADINGS = {"r2": "Variance explained", "skill_kept": "Skill kept", "exposure": "Exposure"}
+_FORMATS = dict.fromkeys(_HEADINGS.values(), ".1%") | {"Factor": ",.3f"}
 
 
 class TariffCost(Check):
@@ -39,7 +40,7 @@ class TariffCost(Check):
             shown[f"Bands of {name}"] = _titled(own["bands"])
         charts = [frontier_chart(own["frontier"]) for own in found.values()]
         drawn = [chart for chart in charts if not chart.table.empty]
-        return Section("Tariff", _TEXT, shown, drawn) if found else None
+        return Section("Tariff", _TEXT, shown, drawn, _FORMATS) if found else None
 
 
 def _tariffs(study: xk.Comparison) -> dict[str, Tables]:

@@ -7,7 +7,7 @@ from hypothesis import given, settings, strategies as st
 
 import xaikit as xk
 from xaikit.extend import round_cuts
-from xaikit_explainers import Tariff
+from xaikit_explainers import Shapley, Tariff
 
 
 def policies(count=4000, seed=0):
@@ -47,7 +47,7 @@ def test_a_planted_table_is_found_with_its_round_cuts_and_merged_levels():
     result = fit(planted, Tariff())
     assert result.settings["parameters"] == 5
     bands = result.tables["bands"].set_index(["term", "band"])["factor"]
-    assert bands["(base)", ""] == pytest.approx(200, rel=1e-9)
+    assert bands["(base)", ""] == pytest.approx(200, rel=1e-3)  # it offsets rounded factors
     assert bands["value"].to_dict() == {"under 25,000": 1, "25,000 or more": 1.4, "missing": 1.25}
     fresh = policies(500, seed=1)
     np.testing.assert_allclose(np.exp(result.surrogate.predict(fresh)), planted(fresh), rtol=2e-3)
@@ -75,6 +75,15 @@ def test_bands_are_large_rounded_based_at_one_and_rebalanced():
     assert frontier.index[frontier["chosen"]].tolist() == [20]
     assert frontier.loc[20, "r2"] == pytest.approx(result.fidelity.loc["test", "r2"])
     assert frontier.loc[20, "cells"] == len(result.tables["bands"]) - 1
+
+
+def test_attributions_are_the_tariffs_own_shapley_values():
+    data = DATA[:1000]
+    result = fit(wavy, Tariff(15), data=data)
+    own = xk.Problem(result.surrogate.predict, data, weight="exposure", features=list(data)[:5])
+    exact = xk.explain(own, Shapley(40_000), result.context.rows).attributions
+    assert any(len(term.axes) == 2 for term in result.surrogate.components)
+    np.testing.assert_allclose(result.attributions.values, exact.values, atol=1e-9)
 
 
 def test_directions_hold_for_every_policy_pairs_included():

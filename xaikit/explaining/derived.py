@@ -183,6 +183,37 @@ def with_surrogate_parts(result: Explanation, problem: Problem, rows: pd.DataFra
         return result
     result = replace(result, surrogate=replace(surrogate.with_times(rows), link=problem.link.name))
     summary = surrogate.term_summary(problem.background.X, problem.background.weights)
+    result = with_parts_of_terms(result, surrogate, problem, rows, summary)
+    return replace(result, tables={"terms": summary, **result.tables})
+
+
+def with_parts_of_terms(
+    result: Explanation,
+    surrogate: AdditiveSurrogate,
+    problem: Problem,
+    rows: pd.DataFrame,
+    summary: pd.DataFrame | None = None,
+) -> Explanation:
+    """Fill in a result's missing attributions, effects and interactions from some additive terms.
+
+    `explain` does this with the result's own surrogate. Call it to use other terms with the same
+    sum, if the surrogate's pair terms include parts of the main effects.
+
+    Parameters
+    ----------
+    result : Explanation
+        The result so far.
+    surrogate : AdditiveSurrogate
+        The terms.
+    problem : Problem
+        The problem, on whose background the terms are centred.
+    rows : pandas.DataFrame
+        The explained rows.
+    summary : pandas.DataFrame, optional
+        The surrogate's ``term_summary`` on the background, if it is at hand.
+    """
+    if summary is None:
+        summary = surrogate.term_summary(problem.background.X, problem.background.weights)
     if result.attributions is None:
         means = summary["mean"].to_numpy()
         result = replace(result, attributions=attributions_of_terms(surrogate, means, rows))
@@ -190,7 +221,7 @@ def with_surrogate_parts(result: Explanation, problem: Problem, rows: pd.DataFra
         result = replace(result, effects=_main_effects(surrogate, problem))
     if result.interactions is None:
         result = replace(result, interactions=_pair_strengths(surrogate, summary["importance"]))
-    return replace(result, tables={"terms": summary, **result.tables})
+    return result
 
 
 def surrogate_attributions(

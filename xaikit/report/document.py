@@ -171,12 +171,12 @@ class Document:
         """Add a check's section, such as ``study.checks["decisions"].section``."""
         if heading:
             self.section(section.title)
-        self.text(*filter(None, [section.text]))
+        self.text(*filter(None, section.text.split("\n\n")))
         if section.charts:
             drawers = {chart.description: partial(plain_chart, chart) for chart in section.charts}
             self.charts(drawers, max(map(size_of, section.charts)))
         for caption, table in section.tables.items():
-            self.table(table, caption=caption)
+            self.table(table, section.formats, caption)
 
     def save(self, path: str | os.PathLike[str]) -> Path:
         """Write the page, and return its path. It overwrites only another HTML page."""

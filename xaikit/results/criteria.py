@@ -223,17 +223,20 @@ class Section:
     Parameters
     ----------
     title, text : str
-        The heading, and the paragraph under it.
+        The heading, and the text under it. An empty line starts a new paragraph.
     tables : mapping
         The tables to show, keyed by their captions.
     charts : sequence of Chart
         The charts to show above the tables.
+    formats : mapping
+        The format of numbers on the page, such as ``".1%"``, by the name of a column.
     """
 
     title: str
     text: str = ""
     tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)
     charts: Sequence[Chart] = ()
+    formats: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

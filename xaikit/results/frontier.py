@@ -14,4 +14,4 @@ def frontier_chart(frontier: pd.DataFrame) -> Chart:
     size, r2 = frontier.loc[frontier["chosen"], ["parameters", "r2"]].to_numpy(float)[0].tolist()
     marks = {} if pd.isna(r2) else {"Chosen": (size, 100 * r2)}
     text = "The shares of the model's variance and skill that are kept, by number of parameters."
-    return Chart(text, curves, "line", "Share of the model's, on held-out rows, %", marks=marks)
+    return Chart(text, curves, "line", "On held-out rows, %", marks=marks)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Real
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,17 +11,24 @@ import pandas as pd
 import xaikit as xk
 from xaikit import extend
 from xaikit.extend import Floats, Name, counted, percent
-from xaikit_explainers.common import require_optional_counts
+from xaikit_explainers.common import refuse_coarse_groups, require_optional_counts
 from xaikit_explainers.tariff.bins import Bins, Rows, binned
 from xaikit_explainers.tariff.rounding import Amounts, Factors, Points, Rounding
 from xaikit_explainers.tariff.search import Pool, Search, promising_pairs
 from xaikit_explainers.tariff.subsets import Subset, best_subsets
-from xaikit_explainers.tariff.tables import Table, Tables
+from xaikit_explainers.tariff.tables import Table, Tables, purified
 
 _SIZES = (2, 5, 10, 15, 20, 30, 40, 50, 65, 80, 100)
 _MOST_PARAMETERS, _MOST_IN_PAIRS = 500, 20
 _SPARE_STEPS = 1.5  # the pool holds this many times the steps of the largest tariff
 _WORTHWHILE = 0.0005  # the share of the variance that each parameter must explain, at the knee
+
+
+class _Fits(NamedTuple):
+    bins: list[Bins]
+    tariffs: dict[int, list[Table]]  # by their number of parameters
+    size: int  # of the chosen one
+    rounding: Rounding
 
 
 @dataclass(frozen=True)
@@ -101,45 +108,56 @@ class Tariff:
 
     def explain(self, problem: xk.Problem, rows: pd.DataFrame) -> xk.Explanation:
         """Fit tariffs of many sizes, and return the chosen one with their frontier."""
+        refuse_coarse_groups(problem, "no table can list them")
+        data, notes = problem.data.without_zero_weights(), list[str]()
+        trial = fits = self._fit(problem, data, notes)
         # The held-out rows are the same for every seed, so that a tariff does not depend on one.
-        split = problem.with_seed(0).holding_out()
-        train, notes = split.data.without_zero_weights(), list[str]()
-        fitted, bins, pool = self._search(split, train, notes)
+        if (split := problem.with_seed(0).holding_out()).test is not problem.test:
+            trial = self._fit(split, split.data.without_zero_weights(), [])
+            notes.append("Its frontier is of fits to four fifths of the rows, scored on the rest.")
+        frontier = _frontier(split, trial.bins, trial.tariffs)
+        nearest = (frontier["parameters"] - fits.size).abs().idxmin()
+        frontier["chosen"] = frontier.index == nearest
+        tables, rounding = fits.tariffs[fits.size], fits.rounding
+        terms = tuple(table.term() for table in tables)
+        without_base = xk.AdditiveSurrogate(0.0, terms).predict(data.X)
+        intercept = extend.balancing_shift(problem, data, without_base)
+        lines = [line for table in tables for line in table.lines(problem)]
+        bands = pd.DataFrame(
+            [("(base)", "", 1.0, rounding.base(intercept)), *lines],
+            columns=["term", "band", "exposure", rounding.name],
+        )
+        notes.insert(0, self._summary(fits.size, frontier))
+        if problem.data.whole is not None:
+            notes.append(f"The tariff is fitted and rebalanced on a sample of {len(data):,} rows.")
+        scorecard = rounding.scorecard if isinstance(rounding, Points) else None
+        surrogate = xk.AdditiveSurrogate(intercept, terms, scorecard=scorecard)
+        pure = purified(surrogate, problem.background)
+        mains = tuple(term for term in pure.components if len(term.axes) == 1)
+        result = xk.Explanation(
+            surrogate=surrogate,
+            without_pairs=xk.AdditiveSurrogate(pure.intercept, mains),
+            tables={"bands": bands, "frontier": frontier},
+            settings={"parameters": fits.size},
+            notes=notes,
+        )
+        return extend.with_parts_of_terms(result, pure, problem, rows)
+
+    def _fit(self, problem: xk.Problem, train: xk.Sample, notes: list[str]) -> _Fits:
+        """Fit a tariff of every size, and choose one of them."""
+        rows, bins, pool = self._search(problem, train, notes)
         if pool.given > (self.max_parameters or pool.given):
             raise xk.InputError(
                 f"The cuts alone need {pool.given} parameters; raise max_parameters, or give fewer."
             )
         sizes = {*_SIZES, self.max_parameters or 0} - {0}
         subsets = {len(own.steps): own for own in best_subsets(pool, list(sizes))}
-        rounding = self._rounding(problem, pool)
-        maker = Tables(fitted, bins, rounding)
+        maker = Tables(rows, bins, rounding := self._rounding(problem, pool))
         tariffs = {
             size: maker.of([pool.steps[at] for at in own.steps], own.coefficients)
             for size, own in sorted(subsets.items())
         }
-        size = self._size(subsets, pool)
-        frontier = _frontier(split, bins, tariffs).assign(chosen=lambda t: t["parameters"] == size)
-        terms = tuple(table.term() for table in tariffs[size])
-        data = problem.data.without_zero_weights()
-        without_base = xk.AdditiveSurrogate(0.0, terms).predict(data.X)
-        intercept = extend.balancing_shift(problem, data, without_base)
-        lines = [line for table in tariffs[size] for line in table.lines(problem)]
-        bands = pd.DataFrame(
-            [("(base)", "", 1.0, rounding.base(intercept)), *lines],
-            columns=["term", "band", "exposure", rounding.name],
-        )
-        notes.insert(0, self._summary(frontier))
-        if split.test is not problem.test:
-            notes.append("The bands are fitted to four fifths of the rows, and scored on the rest.")
-        if problem.data.whole is not None:
-            notes.append(f"The tariff is fitted and rebalanced on a sample of {len(data):,} rows.")
-        scorecard = rounding.scorecard if isinstance(rounding, Points) else None
-        return xk.Explanation(
-            surrogate=xk.AdditiveSurrogate(intercept, terms, scorecard=scorecard),
-            tables={"bands": bands, "frontier": frontier},
-            settings={"parameters": size},
-            notes=notes,
-        )
+        return _Fits(bins, tariffs, self._size(subsets, pool), rounding)
 
     def _search(
         self, problem: xk.Problem, train: xk.Sample, notes: list[str]
@@ -184,10 +202,10 @@ class Tariff:
         price = _WORTHWHILE * pool.variance
         return max(sorted(subsets), key=lambda size: subsets[size].explained - price * size)
 
-    def _summary(self, frontier: pd.DataFrame) -> str:
+    def _summary(self, parameters: int, frontier: pd.DataFrame) -> str:
         """Say how large the tariff is, and what its simplicity costs."""
         chosen, largest = frontier[frontier["chosen"]].iloc[0], frontier.iloc[-1]
-        size = counted(chosen["parameters"], "parameter")
+        size = counted(parameters, "parameter")
         text = f"The tariff has {size}{', the knee of the frontier' * (not self.max_parameters)}."
         if np.isnan(chosen["r2"]):
             return text

@@ -102,6 +102,27 @@ class Tables:
         return self._exposures[features]
 
 
+def purified(tariff: xk.AdditiveSurrogate, background: xk.Sample) -> xk.AdditiveSurrogate:
+    """Return a tariff with each pair's averages over the background moved into main effects.
+
+    Its main effects are then its partial dependence, and its attributions are its Shapley values.
+    """
+    terms, intercept = [], tariff.intercept
+    weights = background.weights / background.weights.sum()
+    for term in tariff.components:
+        if len(term.axes) == 1:
+            terms.append(term)
+            continue
+        first, second = (a.mass(a.basis(background.X[a.feature]), weights) for a in term.axes)
+        mean = float(first @ term.coefficients @ second)
+        by_first, by_second = term.coefficients @ second - mean, first @ term.coefficients - mean
+        rest = term.coefficients - by_first[:, None] - by_second - mean
+        terms += [xk.Term(term.axes[:1], by_first), xk.Term(term.axes[1:], by_second)]
+        terms.append(xk.Term(term.axes, rest))
+        intercept += mean
+    return xk.AdditiveSurrogate(intercept, tuple(terms))
+
+
 def _condition(side: Bins, number: int) -> Floats:
     return np.asarray(side.conditions[number])
 
@@ -127,7 +148,7 @@ def _labels(
         if feature.dtype.kind in "mM":
             cuts = [value_text(cut) for cut in feature.decode(axis.breaks)]
         between = [f"{low} to under {high}" for low, high in itertools.pairwise(cuts)]
-        texts = [f"under {cuts[0]}", *between, f"{cuts[-1]} or more"] if cuts else ["any value"]
+        texts = [f"under {cuts[0]}", *between, f"{cuts[-1]} or more"] if cuts else ["not missing"]
     members: dict[int, list[str]] = {}
     for band, text in zip(bands, texts + ["missing"] * axis.has_missing, strict=True):
         members.setdefault(band, []).append(text)
