@@ -16,6 +16,7 @@ def main(path):
     """Write the features and the row numbers of each of the three weakest segments."""
     os.environ["DISABLE_LATEST_VERSION_CHECK"] = "True"  # or importing it uses the network
     os.environ["DISABLE_DEEPCHECKS_ANONYMOUS_TELEMETRY"] = "True"
+    from deepchecks.core.errors import DeepchecksProcessError
     from deepchecks.tabular import Dataset
     from deepchecks.tabular.checks import WeakSegmentsPerformance
 
@@ -26,11 +27,13 @@ def main(path):
     rows = Dataset(X, data["y"], cat_features=labelled, label_type="regression")
     check = WeakSegmentsPerformance(
         score_per_sample=-data["loss"],
-        n_samples=len(data),
         n_top_features=X.shape[1],
         segment_minimum_size_ratio=0.01,
     )
-    table = check.run(rows, y_pred=data["mu"].to_numpy(), with_display=False).value
+    try:
+        table = check.run(rows, y_pred=data["mu"].to_numpy(), with_display=False).value
+    except DeepchecksProcessError:  # this is how it says that it found no segment
+        table = {}
     found = []
     for _, segment in table.get("weak_segments_list", pd.DataFrame())[:3].iterrows():
         inside, names = np.ones(len(X), bool), []

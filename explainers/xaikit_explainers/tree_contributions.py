@@ -78,7 +78,9 @@ def _why_no_trees(problem: xk.Problem) -> str:
         return f"the trees add up on the {own} link, not on {problem.link.name}"
     if problem.engine.route == "composite" and problem.engine.is_exact:
         return "some of the model's parts are not trees"
-    return problem.engine.route_reason or "the model is known only by its predictions"
+    if problem.engine.route == "stored":
+        return "the model is known only by its predictions"
+    return problem.engine.route_reason or "the model is not made of trees"
 
 
 @kernel
