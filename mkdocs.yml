@@ -9,28 +9,30 @@ extra_css: [manual.css]
 
 nav:
   - A first review: index.md
-  - Guides:
+  - Validating and pricing:
       - The review: review.md
-      - Detection and false alarms: detection.md
-      - Drift, mix and model: drift.md
       - Weak segments: segments.md
-      - Comparing methods: comparing.md
+      - Drift, mix and model: drift.md
+      - Fairness: fairness.md
+      - Decisions and reasons: decisions.md
+      - Detection and false alarms: detection.md
       - Factors, money and interactions: factors.md
+      - Frequency times severity: products.md
+      - White boxes: white-boxes.md
+      - Tariffs: tariffs.md
+  - Comparing explanations:
+      - Comparing methods: comparing.md
       - Trust and disagreement: trust.md
       - Which method should I use?: which-method.md
       - Studies of methods: studies.md
-      - Fairness: fairness.md
-      - Groups of columns: groups.md
-      - Frequency times severity: products.md
-      - Every class, and cross-validation: outputs.md
-      - Decisions and reasons: decisions.md
-      - White boxes: white-boxes.md
       - Regions: regions.md
-      - Tariffs: tariffs.md
+      - Groups of columns: groups.md
+      - Every class, and cross-validation: outputs.md
       - Large data and slow models: scale.md
-      - Writing an explainer or an adapter: plugins.md
-      - Writing a check or a metric: checks.md
       - From shap, midr and DALEX: migrating.md
+  - Writing plugins:
+      - An explainer or an adapter: plugins.md
+      - A check or a metric: checks.md
   - Reference:
       - Glossary: glossary.md
       - Methods: methods.md
