@@ -6,6 +6,7 @@ from functools import partial
 from typing import ClassVar
 
 import numpy as np
+import pandas as pd
 
 import xaikit as xk
 from xaikit.extend import Ints, Name
@@ -72,6 +73,11 @@ class ConditionalPermutation(Permutation):
     def __post_init__(self) -> None:
         require_optional_counts(2, repeats=self.repeats)
         super().__post_init__()
+
+    def explain(self, problem: xk.Problem, rows: pd.DataFrame) -> xk.Explanation:
+        """Compute the importance of every feature or group. `rows` is not used."""
+        # Donors resemble their rows, so the predicted rows stay near the data, as those of ALE do.
+        return replace(super().explain(problem, rows), probes="data")
 
     def _donors(self, problem: xk.Problem, repeats: int, rng: np.random.Generator) -> Donors:
         return partial(_similar_rows, repeats)

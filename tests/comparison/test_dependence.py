@@ -65,3 +65,11 @@ def test_steep_effects_of_independent_features_are_not_dependence():
     data = NORMAL.assign(level=pd.Categorical(np.arange(len(NORMAL)) % 40))
     problem = xk.Problem(lambda X: np.exp(X["read"]) + X["other"], data, weight=weights)
     assert not xk.compare(problem, "pdp", 5, budget=0).checks["dependence"].findings
+
+
+def test_conditional_methods_are_not_blamed_for_unrealistic_rows():
+    close = DATA.assign(proxy=DATA["read"] + NORMAL["proxy"] / 10, y=model(DATA))
+    methods = ["shapley", ConditionalShapley("copula", budget=300), "conditional_permutation"]
+    study = xk.compare(xk.Problem(model, close[:1000], target="y"), methods, 20, budget=600)
+    shares = study.extrapolation.iloc[0]
+    assert shares["shapley"] > 0.1 > 0.02 > shares.drop("shapley").max()

@@ -73,7 +73,7 @@ class ConditionalValue:
         fit = partial(
             FittedEstimators, schema=Schema(map(players.schema.__getitem__, names)), eta=rows.eta
         )
-        self._rng = partial(random_for, run.seed)
+        self._rng, self._recorded = partial(random_for, run.seed), set[str]()
         walker = partial(Walker, players=players, ranks=ranks, rows=rows)
         self._on_trial = walker(fit(background.take(rest), rng=partial(random_for, 0)), 1)
         self._final = walker(fit(background, rng=self._rng), self.fits)
@@ -126,8 +126,8 @@ class ConditionalValue:
         """
         require_count("draws", draws)
         members, sample = self._players.checked(masks, (2,)), self._rows.sample(rows)
-        self._run.usage.probes.add(MIXTURES)
         if (name := self.resolve(estimator)) == "marginal":
+            self._run.usage.probes.add(MIXTURES)
             return self._marginal.values(self._rows, self._rows.matrix(sample), members)
         values = np.full((len(sample), len(members)), self._marginal.base)
         for at in np.flatnonzero(members.any(axis=1)):
@@ -259,5 +259,8 @@ class ConditionalValue:
         return self.best if estimator == "auto" else estimator
 
     def _walks(self, name: str, rows: Any, *settings: Any) -> Iterator[Floats]:
-        self._run.usage.probes.add(MIXTURES)
-        return self._final.walks(name, self._rows.sample(rows), *settings)
+        sample = self._rows.sample(rows)
+        if name not in self._recorded:  # so that a comparison can tell how realistic the rows are
+            self._recorded.add(name)
+            self._run.usage.record_rows(self._final.examples(name, sample, self._rng("examples")))
+        return self._final.walks(name, sample, *settings)

@@ -4,12 +4,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from xaikit.aliases import Floats, Ints
 from xaikit.data.sample import Sample
 from xaikit.engine.conditional.estimators import FittedEstimators
 from xaikit.engine.game import EncodedRows, Players
 from xaikit.threads import VALUES_PER_BATCH, blocks
+
+_EXAMPLE_ORDERS, _EXAMPLE_ROWS = 20, 25
 
 
 @dataclass(frozen=True)
@@ -58,3 +61,17 @@ class Walker:
                 )
             raw = self.rows.route.raw(mixture.reshape(len(ours), donors[0].size))
             yield self.rows.scale.eta(raw).reshape(donors.shape[1:])
+
+    def examples(self, name: str, rows: Sample, rng: np.random.Generator) -> pd.DataFrame:
+        """Return some rows of the kind that `walks` predicts, without predicting them."""
+        count, parts = len(self.players), []
+        for _ in range(_EXAMPLE_ORDERS):
+            X = rows.X.take(rng.integers(len(rows), size=_EXAMPLE_ROWS)).reset_index(drop=True)
+            order, step = rng.permutation(count), rng.integers(count, size=1)
+            draw = self.fitted.get(name, 0).drawing(self.ranks[order[None]], step, 1, rng)
+            donors = draw(self.fitted.spans(X))[self.ranks, :, 0, 0, 0]
+            for at in order[step[0] :]:
+                column = self.fitted.rows.X[X.columns[at]]
+                X[X.columns[at]] = column.take(donors[at]).reset_index(drop=True)
+            parts.append(X)
+        return pd.concat(parts, ignore_index=True)
