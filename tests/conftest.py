@@ -65,6 +65,7 @@ def run(tmp_path, monkeypatch, capsys):
     """Run the command line in a folder with a model and its data; give status, output, errors."""
     monkeypatch.chdir(tmp_path)
     zoo.case("lightgbm poisson").model.save_model("model.txt")
+    zoo.small_booster().save_model("small.txt")
     zoo.TRAIN.to_parquet("train.parquet")
     zoo.TEST.to_parquet("test.parquet")
 

@@ -60,7 +60,7 @@ def test_the_example_joins_in_and_faulty_plugins_break_nothing(run, install, tmp
     assert "* occlusion " in listed
     assert all(f"! {name} " in listed for name in faulty)
     assert "'faulty', 'xaikit' each register 'ebm'" in listed
-    status, printed, _ = run("compare model.txt train.parquet --rows 9 --budget 0 --save s")
+    status, printed, _ = run("compare small.txt train.parquet --rows 9 --budget 0 --save s")
     study = xk.load("s")
     assert (status, set(study.skipped)) == (0, set(faulty))
     assert "occlusion" in study.agreement
@@ -73,21 +73,18 @@ def test_the_examples_check_reaches_every_output_and_fails_a_pipeline(
     project = tomllib.loads((EXAMPLE / "pyproject.toml").read_text("utf-8"))["project"]
     monkeypatch.syspath_prepend(EXAMPLE)
     install("example", project["entry-points"])
-    setup = (
-        'model = "model.txt"\ndata = "train.parquet"\nexplainers = ["pdp"]\nrows = 20\n'
-        'html = "r.html"\njson = "r.json"\nexcel = "r.xlsx"\ncsv = "tables"\nsave = "s"\n'
-        "[thresholds]\nspread = "
-    )
-    Path("review.toml").write_text(setup + "50")
+    setup = 'model = "small.txt"\ndata = "train.parquet"\nexplainers = ["pdp"]\nrows = 20\n'
+    outputs = 'html = "r.html"\njson = "r.json"\nexcel = "r.xlsx"\ncsv = "tables"\nsave = "s"\n'
+    Path("review.toml").write_text(setup + "[thresholds]\nspread = 50")
     assert run("compare review.toml -q")[0] == 0
-    Path("review.toml").write_text(setup + "1.5")
+    Path("review.toml").write_text(setup + outputs + "[thresholds]\nspread = 1.5")
     status, _, errors = run("compare review.toml -q")
     assert (status, errors[:31]) == (3, "Threshold not met: spread = 1.5")
 
     page, document = Path("r.html").read_text("utf-8"), json.loads(Path("r.json").read_text())
     assert "<h2>Spread of predictions</h2>" in page
     assert "Threshold:&nbsp;1.5." in page
-    predictions = np.sort(zoo.case("lightgbm poisson").model.predict(zoo.TRAIN[zoo.FEATURES]))
+    predictions = np.sort(zoo.small_booster().predict(zoo.TRAIN[zoo.SMALL]))
     means = predictions.reshape(10, -1).mean(axis=1)
     assert_allclose(pd.read_excel("r.xlsx", "Deciles", engine="openpyxl")["prediction"], means)
     assert_allclose(pd.read_csv("tables/deciles.csv")["prediction"], means)

@@ -28,6 +28,7 @@ from xaikit_explainers import MID
 FEATURES = ["age", "annual km", "start", "zero", "region"]
 NUMBERS = FEATURES[:4]
 COMPLETE = ["age", "start", "zero"]
+SMALL = ["age", "region"]
 
 
 histogram_booster = partial(
@@ -112,6 +113,13 @@ def builds(name):
 def centred_log(probabilities, column):
     logs = np.log(np.asarray(probabilities, np.float64))
     return logs[:, column] - logs.mean(axis=1)
+
+
+@cache
+def small_booster():
+    """Return a Poisson LightGBM of two features, whose review is quick to make and to draw."""
+    settings = {"objective": "poisson", "num_leaves": 6, "verbose": -1, "num_threads": 1}
+    return lightgbm.train(settings, lightgbm.Dataset(TRAIN[SMALL], TRAIN["count"]), 20)
 
 
 def booster(target, rounds=12, **parameters):

@@ -1,5 +1,6 @@
 import hashlib
 import json
+import os
 import subprocess
 import sys
 
@@ -10,22 +11,30 @@ import skops.io
 
 import xaikit as xk
 import zoo
+from xaikit.cli import commands
 from xaikit_explainers import Permutation
 
 
-def test_compare_gives_what_the_library_gives(run, study, tmp_path):
-    status, printed, progress = run(
+@pytest.mark.usefixtures("run")
+def test_compare_gives_what_the_library_gives_whatever_the_process_and_threads(study, tmp_path):
+    line = (
         "compare model.txt train.parquet --test test.parquet --target count --weight w "
-        "--rows 60 --json - -o page.html"
+        "--rows 60 --json -"
     )
-    assert status == 0
+    finished = subprocess.run(
+        [sys.executable, "-m", xk.__name__, *line.split()],
+        env=os.environ | {"NUMBA_NUM_THREADS": "1", "PYTHONUTF8": "1"},
+        capture_output=True,
+        encoding="utf-8",
+        check=True,
+    )
+    printed, progress = finished.stdout, finished.stderr
     found = json.loads(printed)
     assert found | {"sources": {}} == json.loads(study.to_json())
     model = (tmp_path / "model.txt").read_bytes()
     assert found["sources"]["model.txt"] == hashlib.sha256(model).hexdigest()
     assert "Explaining with mid" in progress
     assert "held-out R²" in progress
-    assert "<h2>Features</h2>" in (tmp_path / "page.html").read_text("utf-8")
 
 
 def test_predictions_stand_in_for_a_model(run):
@@ -34,7 +43,10 @@ def test_predictions_stand_in_for_a_model(run):
     assert "pdp does not apply" in printed
 
 
-def test_the_demo_finds_its_planted_interaction(run, tmp_path):
+def test_the_demo_finds_its_planted_interaction(run, tmp_path, monkeypatch):
+    # With a fifth of the policies, the interaction is only harder to find.
+    monkeypatch.setattr(commands, "_DEMO_POLICIES", 40_000)
+    monkeypatch.setattr(commands, "_DEMO_TRAINING", 30_000)
     status, printed, _ = run("demo --explainers mid,tree_contributions --rows 20")
     assert status == 0
     assert "strongest interaction is DriverAge × Power" in printed
@@ -87,7 +99,7 @@ def test_list(run):
 
 def test_a_failing_explainer_is_reported_and_the_rest_is_written(run, monkeypatch, tmp_path):
     monkeypatch.setattr(Permutation, "explain", lambda *_: 1 / 0)
-    status, _, errors = run("compare model.txt train.parquet --explainers pdp,permutation --json j")
+    status, _, errors = run("compare small.txt train.parquet --explainers pdp,permutation --json j")
     assert status == 1
     assert "permutation failed: ZeroDivisionError" in errors
     assert list(json.loads((tmp_path / "j").read_text("utf-8"))["methods"]) == ["pdp"]

@@ -16,7 +16,7 @@ def test_every_class_is_reviewed_and_must_meet_the_thresholds(run):
     codes = zoo.TRAIN["band"].map({"low": 0, "mid": 1, "high": 2})
     data = zoo.TRAIN.assign(code=codes)
     settings = {"objective": "multiclass", "num_class": 3, "verbose": -1, "num_threads": 1}
-    model = zoo.lightgbm.train(settings, zoo.lightgbm.Dataset(data[zoo.FEATURES], codes), 5)
+    model = zoo.lightgbm.train(settings, zoo.lightgbm.Dataset(data[zoo.SMALL], codes), 5)
     model.save_model("classes.txt")
     data.to_parquet("train.parquet")
     zoo.TEST.assign(code=zoo.TEST["band"].map({"low": 0, "mid": 1, "high": 2})).to_parquet(
@@ -34,7 +34,7 @@ def test_every_class_is_reviewed_and_must_meet_the_thresholds(run):
     assert list(json.loads(run("report all.xaikit --json -")[1])["outputs"]) == ["0", "1", "2"]
 
     assert run("explain classes.txt train.parquet --rows test.parquet -o rows.parquet")[0] == 0
-    table, shares = pd.read_parquet("rows.parquet"), model.predict(zoo.TEST[zoo.FEATURES])
+    table, shares = pd.read_parquet("rows.parquet"), model.predict(zoo.TEST[zoo.SMALL])
     totals = table["base"] + table.filter(like="attribution_").sum(axis=1)
     for at in range(3):
         np.testing.assert_allclose(totals[table["class"] == str(at)], zoo.centred_log(shares, at))
@@ -50,11 +50,12 @@ def test_several_targets(run):
 def test_folds_from_flags_and_from_a_set_up_file(run):
     data = zoo.TRAIN.assign(Fold=np.arange(600) % 2)
     data.to_parquet("train.parquet")
-    models = [zoo.booster(zoo.TRAIN["amount"], rounds) for rounds in (2, 5)]
+    rows, settings = zoo.lightgbm.Dataset(data[zoo.SMALL], data["amount"]), {"verbose": -1}
+    models = [zoo.lightgbm.train(settings, rows, rounds) for rounds in (2, 5)]
     for name, model in zip("ab", models, strict=True):
         model.save_model(f"{name}.txt")
     Path("set.toml").write_text('model = ["a.txt", "b.txt"]\ndata = "train.parquet"\nfold = "Fold"')
-    predicted = np.choose(data["Fold"], [model.predict(data[zoo.FEATURES]) for model in models])
+    predicted = np.choose(data["Fold"], [model.predict(data[zoo.SMALL]) for model in models])
     for files in ("a.txt b.txt train.parquet --fold Fold", "set.toml"):
         assert run(f"compare {files} --target amount {QUICK} --save folds.xaikit")[0] == 0
         study = xk.load("folds.xaikit")

@@ -11,7 +11,7 @@ import zoo
 from xaikit_explainers import Permutation
 
 SETUP = """
-model = "../model.txt"
+model = "../small.txt"
 data = "../train.parquet"
 test = "../test.parquet"
 target = "count"
@@ -83,11 +83,12 @@ def test_a_saved_study_is_drawn_again_without_its_model(review, run, tmp_path):
     zoo.TRAIN.assign(glm=1.0).to_parquet("train.parquet")
     zoo.TEST.assign(glm=1.0).to_parquet("test.parquet")
     review(flags="--challenger GLM --save s.xaikit -o first.html")
-    for file in ("model.txt", "train.parquet", "test.parquet"):
+    for file in ("small.txt", "train.parquet", "test.parquet"):
         (tmp_path / file).unlink()
     assert run("report s.xaikit -q") == (0, "", "")
     page = (tmp_path / "s.html").read_text("utf-8")
     assert page == (tmp_path / "first.html").read_text("utf-8")
+    assert "<h2>Features</h2>" in page
     assert "<h2>Challenger</h2>" in page
 
 

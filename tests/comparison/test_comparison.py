@@ -1,7 +1,4 @@
 import json
-import os
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -84,17 +81,6 @@ def test_unlike_results_refuse_to_be_compared(aspect, options, rows):
     one = xk.explain(case.problem(), "pdp", 5)
     with pytest.raises(xk.InputError, match=f"differ in {aspect}"):
         xk.Comparison([one, xk.explain(case.problem(**options), "pdp", rows)])
-
-
-def test_one_seed_gives_one_result_whatever_the_threads(study):
-    script = (
-        "import xaikit as xk, zoo;"
-        "problem = zoo.case('lightgbm poisson').problem(test=zoo.TEST, target='count', weight='w');"
-        "print(xk.compare(problem, rows=60).to_json())"
-    )
-    settings = {"NUMBA_NUM_THREADS": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
-    printed = subprocess.check_output([sys.executable, "-c", script], env=os.environ | settings)
-    assert json.loads(printed) == json.loads(study.to_json())
 
 
 def test_no_interaction_and_no_importance_is_reported_where_there_is_none():

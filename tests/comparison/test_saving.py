@@ -154,7 +154,7 @@ def test_a_full_disk_leaves_the_earlier_file(study, tmp_path, monkeypatch, write
 def test_only_features_and_the_label_leave_the_process(tmp_path, label):
     data = zoo.TRAIN.assign(holder=[f"HOLDER{n}" for n in range(600)], notes="PRIVATE")
     data.index = pd.Index([f"NUMBER{n}" for n in range(600)], name="number")
-    model = zoo.case("lightgbm poisson").model
+    model = zoo.small_booster()
     problem = xk.Problem(
         model, data, target="count", label=label, challenger=lambda X: X["age"] / 9
     )

@@ -72,7 +72,7 @@ def test_a_planted_triple_is_surrogate_error():
 
 @pytest.mark.parametrize("seed", range(3))
 def test_a_starved_budget_is_noise(seed):
-    study = xk.compare(planted(rugged, 200, 10, seed=seed), [KernelSHAP(300), "shapley"], rows=100)
+    study = xk.compare(planted(rugged, 200, 10, seed=seed), [KernelSHAP(300), "shapley"], rows=40)
     assert study.disagreement("kernel_shap", "shapley").causes["share"]["noise"] > 0.7
     floors = np.diag(study.agreement)
     assert floors[0] > 5 * floors[1] > 0

@@ -101,7 +101,7 @@ def test_the_command_line_and_the_set_up_file(run, tmp_path):
         extra = {"sex": np.where(rows["count"] > 1, "F", "M"), "born": np.arange(len(rows))}
         rows.assign(**extra).to_parquet(f"{name}.parquet")
     (tmp_path / "review.toml").write_text(
-        'model = "model.txt"\ndata = "train.parquet"\ntest = "test.parquet"\ntarget = "count"\n'
+        'model = "small.txt"\ndata = "train.parquet"\ntest = "test.parquet"\ntarget = "count"\n'
         'explainers = ["pdp"]\nrows = 10\nbudget = 0\n'
         "[protected]\nsex = []\nborn = [99]\n[thresholds]\nfairness = 0.05"
     )

@@ -121,7 +121,7 @@ def test_dates_that_have_lost_their_meaning_are_refused():
 
 def test_the_command_line_writes_and_reads_tariffs(run):
     Path("job.toml").write_text(
-        'model = "model.txt"\ndata = "test.parquet"\nexplainers = ["tariff"]\nrows = 5\n'
+        'model = "small.txt"\ndata = "test.parquet"\nexplainers = ["tariff"]\nrows = 5\n'
         'budget = 0\nsave = "s.xaikit"\nexport = ["t.xlsx", "t"]\n'
     )
     status, printed, _ = run("compare job.toml")
@@ -131,7 +131,7 @@ def test_the_command_line_writes_and_reads_tariffs(run):
     assert Path("t.sql").read_text("utf-8").endswith(tariff.to_sql() + "\n")
     assert run("explain t.xlsx test.parquet -o a.parquet")[0] == 0
     assert_allclose(pd.read_parquet("a.parquet")["eta"], tariff.predict(zoo.TEST))
-    short = "compare model.txt test.parquet --explainers pdp --rows 5 --budget 0"
+    short = "compare small.txt test.parquet --explainers pdp --rows 5 --budget 0"
     status, printed, _ = run(f"{short} --challenger t --json -")
     assert (status, "base.csv" in json.loads(printed)["sources"]) == (0, True)
     zoo.TEST.assign(k=np.arange(len(zoo.TEST)) % 2).to_parquet("folds.parquet")
