@@ -45,6 +45,11 @@ class Trial:
         """The comparison that several conformance checks share."""
         return self.run()
 
+    @cached_property
+    def json(self) -> str:
+        """The shared comparison's JSON export."""
+        return self.comparison.to_json()
+
 
 @OF_CHECKS.add("Return a list of Findings, or raise xk.NotApplicable with the reason.")
 def findings(trial: Trial) -> None:
@@ -86,9 +91,7 @@ def scores(trial: Trial) -> None:
 @OF_CHECKS.add("Draw random numbers from problem.rng('purpose').")
 def seeds(trial: Trial) -> None:
     """The same random seed gives the same result."""
-    expect(
-        trial.run().to_json() == trial.comparison.to_json(), "Expected two runs to give one result."
-    )
+    expect(trial.run().to_json() == trial.json, "Expected two runs to give one result.")
 
 
 @OF_METRICS.add("Name the scores with text.")
@@ -99,8 +102,5 @@ def saving_and_loading(trial: Trial) -> None:
         loaded = load(trial.comparison.save(Path(folder) / "study.xaikit"))
         page = loaded.to_html(Path(folder) / "review.html").read_text("utf-8")
         loaded.to_excel(Path(folder) / "tables.xlsx")
-    expect(
-        loaded.to_json() == trial.comparison.to_json(), "Expected the same results after loading."
-    )
-    outputs = page + loaded.to_json()
-    expect(cases.PRIVATE not in outputs, "Expected no label of a row in any output.")
+    expect(loaded.to_json() == trial.json, "Expected the same results after loading.")
+    expect(cases.PRIVATE not in page + trial.json, "Expected no label of a row in any output.")
