@@ -91,7 +91,8 @@ def test_no_interaction_and_no_importance_is_reported_where_there_is_none():
     assert not constant.agreement.any(axis=None)
 
 
-def test_a_comparison_without_attributions_has_findings_and_a_page(problem, tmp_path):
+def test_a_comparison_without_attributions_has_findings_and_a_page(tmp_path):
+    problem = xk.Problem(zoo.small_booster(), zoo.TRAIN, test=zoo.TEST, target="count", weight="w")
     study = xk.compare_models({2023: problem, 2024: problem}, "permutation")
     assert json.loads(study.to_json())["findings"][0]["text"].startswith("Importance is led by age")
     assert "2024" in study.to_html(tmp_path / "page.html").read_text("utf-8")

@@ -72,7 +72,7 @@ def test_a_planted_triple_is_surrogate_error():
 
 @pytest.mark.parametrize("seed", range(3))
 def test_a_starved_budget_is_noise(seed):
-    study = xk.compare(planted(rugged, 200, 10, seed=seed), [KernelSHAP(300), "shapley"], rows=40)
+    study = xk.compare(planted(rugged, 200, 10, seed=seed), [KernelSHAP(300), "shapley"], rows=100)
     assert study.disagreement("kernel_shap", "shapley").causes["share"]["noise"] > 0.7
     floors = np.diag(study.agreement)
     assert floors[0] > 5 * floors[1] > 0
@@ -286,12 +286,15 @@ def test_attributions_on_another_scale_are_refused_by_name(problem):
 
 def test_two_models_are_overlaid_and_their_difference_is_explained(problem):
     other = xk.Problem(zoo.case("lightgbm tweedie").model, TRAIN, test=TEST, weight="w")
-    both = xk.compare_models({"poisson": problem, "tweedie": other}, "shapley")
-    found = xk.explain(xk.difference(problem, other), "shapley").attributions.values
+    both = xk.compare_models({"poisson": problem, "tweedie": other}, "shapley", rows=20)
+    found = xk.explain(xk.difference(problem, other), "shapley", 20).attributions.values
     assert_allclose(
         found, both["poisson"].attributions.values - both["tweedie"].attributions.values, atol=1e-12
     )
-    assert list(xk.compare_models({"a": problem, "b": other}).effects["age"])[2:] == ["a", "b"]
+    assert list(xk.compare_models({"a": problem, "b": other}, rows=20).effects["age"])[2:] == [
+        "a",
+        "b",
+    ]
     with pytest.raises(xk.InputError, match="differ in their data"):
         xk.difference(problem, xk.Problem(other.model, TRAIN, test=TEST))
 

@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 import xgboost
 from sklearn import ensemble, linear_model, metrics
+from sklearn.base import clone
 
 import brute
 import xaikit as xk
@@ -144,7 +145,8 @@ def test_permutation_importance_by_the_multiclass_log_loss(classifier):
 
 def test_each_class_gets_the_comparison_that_it_would_get_alone(classifier):
     other = ensemble.RandomForestClassifier(3, max_depth=3, random_state=0)
-    other.fit(zoo.TRAIN[zoo.COMPLETE], zoo.TRAIN["band"])
+    other.fit(zoo.TRAIN[["age"]], zoo.TRAIN["band"])
+    classifier = clone(classifier).fit(zoo.TRAIN[zoo.SMALL], zoo.TRAIN["band"])
     options = {"target": "band", "weight": "w", "challenger": other}
     alone = xk.compare(xk.Problem(classifier, zoo.TEST, output="mid", **options), "pdp", 10)
     assert xk.compare(xk.Outputs(classifier, zoo.TEST, **options), "pdp", 10)["mid"].to_json() == (
