@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 from pathlib import Path
@@ -22,6 +23,12 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """Keep the garbage collector from searching the imported libraries again and again."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture(autouse=True)
@@ -65,6 +72,7 @@ def run(tmp_path, monkeypatch, capsys):
     """Run the command line in a folder with a model and its data; give status, output, errors."""
     monkeypatch.chdir(tmp_path)
     zoo.case("lightgbm poisson").model.save_model("model.txt")
+    zoo.small_booster().save_model("small.txt")
     zoo.TRAIN.to_parquet("train.parquet")
     zoo.TEST.to_parquet("test.parquet")
 

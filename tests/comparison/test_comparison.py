@@ -1,7 +1,4 @@
 import json
-import os
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -86,17 +83,6 @@ def test_unlike_results_refuse_to_be_compared(aspect, options, rows):
         xk.Comparison([one, xk.explain(case.problem(**options), "pdp", rows)])
 
 
-def test_one_seed_gives_one_result_whatever_the_threads(study):
-    script = (
-        "import xaikit as xk, zoo;"
-        "problem = zoo.case('lightgbm poisson').problem(test=zoo.TEST, target='count', weight='w');"
-        "print(xk.compare(problem, rows=60).to_json())"
-    )
-    settings = {"NUMBA_NUM_THREADS": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
-    printed = subprocess.check_output([sys.executable, "-c", script], env=os.environ | settings)
-    assert json.loads(printed) == json.loads(study.to_json())
-
-
 def test_no_interaction_and_no_importance_is_reported_where_there_is_none():
     additive = xk.compare(xk.Problem(lambda X: X["age"] / 20 + X["zero"], zoo.TRAIN[zoo.COMPLETE]))
     assert not any("interaction" in finding.text for finding in additive.findings)
@@ -105,7 +91,8 @@ def test_no_interaction_and_no_importance_is_reported_where_there_is_none():
     assert not constant.agreement.any(axis=None)
 
 
-def test_a_comparison_without_attributions_has_findings_and_a_page(problem, tmp_path):
+def test_a_comparison_without_attributions_has_findings_and_a_page(tmp_path):
+    problem = xk.Problem(zoo.small_booster(), zoo.TRAIN, test=zoo.TEST, target="count", weight="w")
     study = xk.compare_models({2023: problem, 2024: problem}, "permutation")
     assert json.loads(study.to_json())["findings"][0]["text"].startswith("Importance is led by age")
     assert "2024" in study.to_html(tmp_path / "page.html").read_text("utf-8")

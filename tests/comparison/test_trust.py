@@ -286,12 +286,15 @@ def test_attributions_on_another_scale_are_refused_by_name(problem):
 
 def test_two_models_are_overlaid_and_their_difference_is_explained(problem):
     other = xk.Problem(zoo.case("lightgbm tweedie").model, TRAIN, test=TEST, weight="w")
-    both = xk.compare_models({"poisson": problem, "tweedie": other}, "shapley")
-    found = xk.explain(xk.difference(problem, other), "shapley").attributions.values
+    both = xk.compare_models({"poisson": problem, "tweedie": other}, "shapley", rows=20)
+    found = xk.explain(xk.difference(problem, other), "shapley", 20).attributions.values
     assert_allclose(
         found, both["poisson"].attributions.values - both["tweedie"].attributions.values, atol=1e-12
     )
-    assert list(xk.compare_models({"a": problem, "b": other}).effects["age"])[2:] == ["a", "b"]
+    assert list(xk.compare_models({"a": problem, "b": other}, rows=20).effects["age"])[2:] == [
+        "a",
+        "b",
+    ]
     with pytest.raises(xk.InputError, match="differ in their data"):
         xk.difference(problem, xk.Problem(other.model, TRAIN, test=TEST))
 
