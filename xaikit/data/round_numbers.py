@@ -51,17 +51,19 @@ def round_cuts(values: Floats, dtype: Any) -> Floats:
     values : numpy.ndarray
         Distinct encoded values of a numeric feature, finite and sorted.
     dtype : dtype
-        The feature's dtype.
+        The feature's dtype. A date or a duration is cut at a whole day where possible.
 
     Examples
     --------
     >>> round_cuts(np.array([-3, 0.71, 0.78, 1380, 2150]), np.dtype(float)).tolist()
     [0.0, 0.75, 1000.0, 2000.0]
     """
-    is_time = dtype.kind in "mM"
+    if dtype.kind in "mM":
+        days = np.floor(values[1:] / _MICROSECONDS_PER_DAY) * _MICROSECONDS_PER_DAY
+        return np.where(days > values[:-1], days, values[1:])
     # A cut has to separate the values both as they are held and as they are written.
     written = [as_written(value, dtype) for value in values]
     lows, highs = np.maximum(values, written)[:-1], np.minimum(values, written)[1:]
-    kind = dtype if is_time else np.dtype(np.float64)
+    kind = np.dtype(np.float64)
     pairs = zip(lows.tolist(), highs.tolist(), strict=True)
     return np.array([0.0 - roundest(-high, -low, kind)[0] for low, high in pairs], np.float64)
