@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -26,11 +27,16 @@ class Cells:
     feature: xk.Feature
     values: pd.Series  # missing is last, if it occurs
 
+    @cached_property
+    def count(self) -> int:
+        """The number of cells, apart from the one for missing values."""
+        return int(self.values.count())
+
     def of(self, column: pd.Series) -> Ints:
         """Return each row's cell. An unseen level or missing value gets an extra, last cell."""
         feature = self.feature.covering(column)
         points, values = feature.encode(self.values), feature.encode(column)
-        if feature.levels is None and (count := self.values.count()):
+        if feature.levels is None and (count := self.count):
             return counts_below(points[: count - 1], values, count)
         cells = pd.Index(points).get_indexer(pd.Index(values))
         return np.where(cells < 0, len(points), cells)
@@ -41,7 +47,7 @@ class Cells:
         For a numeric feature, gaps are filled so that the cells form one interval.
         """
         closed = np.append(allowed[: len(self.values)], False)
-        inside = np.flatnonzero(closed[: self.values.count()])
+        inside = np.flatnonzero(closed[: self.count])
         if self.feature.levels is None and len(inside):
             closed[inside[0] : inside[-1]] = True
         # An unseen level satisfies a condition that is worded as "is not ...".
@@ -49,11 +55,11 @@ class Cells:
         return closed
 
     def _allows_most_levels(self, allowed: Bools) -> bool:
-        return bool(allowed[: self.values.count()].sum() > self.values.count() / 2)
+        return bool(allowed[: self.count].sum() > self.count / 2)
 
     def describe(self, allowed: Bools) -> str:
         """Put a set of cells in words."""
-        name, count = self.feature.name, self.values.count()
+        name, count = self.feature.name, self.count
         inside = np.flatnonzero(allowed[:count])
         has_missing = bool(count < len(self.values))
         takes_missing = has_missing and allowed[count]
@@ -158,12 +164,18 @@ def candidate_rules(
     passes = trees.passes(points, nodes).T
     rules: dict[int, Rule] = {}
     parents = trees.parent[nodes].tolist()
+    closed: dict[tuple[int, bytes], Bools] = {}  # most splits recur in many trees
+
+    def close(at: int, allowed: Bools) -> Bools:
+        if (key := (at, allowed.tobytes())) not in closed:
+            closed[key] = space.cells[at].closed(allowed)
+        return closed[key]
+
     for node, parent, flags in zip(nodes.tolist(), parents, passes, strict=True):
         rules[node] = {}
         if parent >= 0:
             at, above = int(trees.feature[parent]), rules[parent]
-            close = space.cells[at].closed
-            rules[node] = above | {at: close(close(flags) & above.get(at, True))}
+            rules[node] = above | {at: close(at, close(at, flags) & above.get(at, True))}
     return distinct(rule for rule in rules.values() if rule), notes
 
 
@@ -188,7 +200,7 @@ def _surrogate_forest(
     columns, probe_columns = placed.astype(np.float64), probes.astype(np.float64)
     for at, cells in enumerate(space.cells):
         size = len(cells.values) + 1
-        codes = np.where(np.arange(size) < cells.values.count(), np.arange(size), np.nan)
+        codes = np.where(np.arange(size) < cells.count, np.arange(size), np.nan)
         if cells.feature.levels is not None:
             counts = np.bincount(placed[at], minlength=size)
             means = np.bincount(placed[at], predicted, size) / np.maximum(counts, 1)

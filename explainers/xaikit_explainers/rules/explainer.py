@@ -86,12 +86,14 @@ def local_rules(
 
     `squares` holds the squared difference between each nearby sample's prediction and the row's.
     """
+    penalty = 0.02 * squares.mean()
 
     def error(flags: Bools) -> float:
-        if flags.mean() < _MIN_COVERAGE:
+        count = np.count_nonzero(flags)
+        if (coverage := count / len(flags)) < _MIN_COVERAGE:
             return np.inf
         # The mean squared difference, with a penalty for covering few samples.
-        return float((squares @ flags / flags.sum() + 0.02 * squares.mean()) / flags.mean() ** 0.25)
+        return float((squares @ flags / count + penalty) / coverage**0.25)
 
     pruned = distinct(prune(rule, placed, error, longest) for rule in rules)
     covered = [covers(rule, placed) for rule in pruned]
