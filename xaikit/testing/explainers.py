@@ -4,9 +4,10 @@ import copy
 import random
 import tempfile
 import zipfile
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -50,37 +51,49 @@ class Answer:
         The result with the problem's own seed.
     numbers, stderr : mapping
         For each kind of result and feature, the values, and their standard errors if reported.
-    others : list of mapping
-        The values with other seeds; empty if a second seed changed nothing.
+    rerun : callable
+        Returns the values with another seed. Each seed is run once, and only if a check needs it.
     """
 
     result: Explanation
     numbers: dict[Key, Floats]
     stderr: dict[Key, Floats]
-    others: list[dict[Key, Floats]]
+    rerun: Callable[[int], dict[Key, Floats]]
 
     @classmethod
     def of(cls, explainer: Explainer, problem: Problem, rows: pd.DataFrame) -> "Answer":
-        """Return the `Answer` from running an explainer, and again with other random seeds."""
+        """Return the `Answer` from running an explainer."""
+
+        @cache
+        def rerun(seed: int) -> dict[Key, Floats]:
+            return numbers_of(explain(problem.with_seed(seed), explainer, rows))[0]
+
         result = explain(problem, explainer, rows)
-        (numbers, stderr), others = numbers_of(result), []
-        for seed in range(1, _SEEDS):
-            others.append(numbers_of(explain(problem.with_seed(seed), explainer, rows))[0])
-            if seed == 1 and are_equal(numbers, others[0]):
-                return cls(result, numbers, stderr, [])
-        return cls(result, numbers, stderr, others)
+        return cls(result, *numbers_of(result), rerun)
+
+    @property
+    def varies(self) -> bool:
+        """Whether a second seed changes any value."""
+        return not are_equal(self.numbers, self.rerun(1))
 
     def spread(self, key: Key) -> float:
         """Return the standard deviation of some values across seeds, pooled over the values."""
-        runs = [self.numbers[key], *(other[key] for other in self.others if key in other)]
+        others = map(self.rerun, range(1, _SEEDS) if self.varies else ())
+        runs = [self.numbers[key], *(other[key] for other in others if key in other)]
         return float(np.sqrt(np.var(runs, axis=0, ddof=1).mean())) if len(runs) > 1 else 0.0
 
-    def tolerance(self, key: Key) -> float:
-        """Return the error allowed for sampling noise, a surrogate's smoothing and rounding."""
-        reported = rms(self.stderr[key]) if self.others and key in self.stderr else 0.0
-        noise = max(self.spread(key), reported)
-        sampling = min(_STANDARD_ERRORS * noise, max(_MOST_NOISE, rms(self.numbers[key]) / 3))
-        return sampling + _SURROGATE_SLACK * (self.result.surrogate is not None) + _ROUNDING
+    def tolerances(self, key: Key) -> Iterator[float]:
+        """Yield rising limits on the error, each of which takes more runs. The last is decisive.
+
+        They allow for rounding and a surrogate's smoothing, then also for the reported standard
+        errors, and then also for the spread across seeds.
+        """
+        fixed = _SURROGATE_SLACK * (self.result.surrogate is not None) + _ROUNDING
+        most = max(_MOST_NOISE, rms(self.numbers[key]) / 3)
+        yield fixed
+        reported = rms(self.stderr[key]) if key in self.stderr and self.varies else 0.0
+        yield fixed + min(_STANDARD_ERRORS * reported, most)
+        yield fixed + min(_STANDARD_ERRORS * max(self.spread(key), reported), most)
 
 
 def numbers_of(result: Explanation) -> tuple[dict[Key, Floats], dict[Key, Floats]]:
@@ -132,12 +145,14 @@ def expect_near(
     if not keys:
         raise NotApplicable(NOTHING_TO_TEST)
     for key in keys:
-        found, limit = answer.numbers[key], answer.tolerance(key)
-        limit += other.tolerance(key) if other else 0
+        found = answer.numbers[key]
         subject = f"Expected the {key[0]} of {key[1]} to be {what}"
         counts = f"there are {len(found)} values, not {len(wanted[key])}"
         expect(found.shape == wanted[key].shape, f"{subject}, but {counts}.")
         gap = rms(found - wanted[key])
+        for limits in zip(*(one.tolerances(key) for one in (answer, other) if one), strict=True):
+            if gap <= (limit := sum(limits)):
+                break
         expect(gap <= limit, f"{subject}, but the gap is {gap:.3g}, where {limit:.2g} is allowed.")
 
 
@@ -294,7 +309,7 @@ def seeds(trial: Trial) -> None:
     expect(states() == before, "Expected the global random state to stay as it was.")
     is_same = are_equal(numbers_of(one)[0], numbers_of(other)[0])
     expect(is_same, "Expected the same numbers from two runs with one seed, but they differ.")
-    is_as_declared = tags_of(explainer).is_random or not trial.baseline.others
+    is_as_declared = not trial.baseline.varies or tags_of(explainer).is_random
     expect(is_as_declared, "Expected no effect of the seed, as is_random is False.")
 
 
@@ -302,7 +317,7 @@ def seeds(trial: Trial) -> None:
 def standard_errors(trial: Trial) -> None:
     """Reported standard errors are about as large as the variation between random seeds."""
     baseline = trial.baseline
-    keys = [key for key in baseline.stderr if baseline.others]
+    keys = [key for key in baseline.stderr if baseline.varies]
     if not keys:
         raise NotApplicable("it samples nothing, or reports no standard errors")
     stderr = rms(np.array([rms(baseline.stderr[key]) for key in keys]))
