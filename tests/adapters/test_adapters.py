@@ -238,6 +238,6 @@ def test_statsmodels_keeps_its_quantile_and_works_without_its_data():
 def test_lightgbms_labels_stay_with_the_column_that_it_binned():
     X = pd.DataFrame({"a": TRAIN["age"] % 4, "b": TRAIN["start"] % 4})
     trained = X.astype({"a": "category"})
-    model = lightgbm.LGBMRegressor(verbose=-1).fit(trained, X["a"] * X["b"])
+    model = lightgbm.LGBMRegressor(verbose=-1, n_jobs=1).fit(trained, X["a"] * X["b"])
     swapped = X.assign(b=pd.Categorical(X["b"], [3, 2, 1, 0]))
     assert_allclose(xk.Problem(model, swapped).engine.predict(swapped), model.predict(trained))

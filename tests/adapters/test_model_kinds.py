@@ -26,7 +26,7 @@ LABELS = (X[["u", "v"]] > 0).to_numpy() * 1
 def statuses(model, **options):
     data, roles = X.assign(cost=COST), {"features": list(X), "target": "cost"}
     problem = xk.Problem(model, data[:300], test=data[300:], **roles, **options)
-    study = xk.compare(problem, ["permutation"], rows=20)
+    study = xk.compare(problem, ["permutation"], rows=20, budget=0)
     return problem, {finding.check: finding.status for finding in study.findings}
 
 
@@ -86,8 +86,8 @@ def test_a_functions_two_amounts_are_not_two_classes(tmp_path):
 
     with pytest.raises(xk.InputError, match=r"set output .*'low', 'high'"):
         xk.Problem(both, X)
-    page = xk.compare(xk.Problem(both, X, output="high"), "pdp").to_html(tmp_path / "page.html")
-    assert "for output high." in page.read_text("utf-8")
+    study = xk.compare(xk.Problem(both, X[:100], output="high"), "pdp", 5, budget=0)
+    assert "for output high." in study.to_html(tmp_path / "page.html").read_text("utf-8")
 
 
 def _absolute(y, predicted):
@@ -101,7 +101,7 @@ def _booster_with_custom_objective():
 
 UNSCORED = {
     "cox": lambda: xgboost.XGBRegressor(objective="survival:cox", n_estimators=9).fit(X, COST),
-    "ranker": lambda: lightgbm.LGBMRanker(n_estimators=5, verbose=-1).fit(
+    "ranker": lambda: lightgbm.LGBMRanker(n_estimators=5, verbose=-1, n_jobs=1).fit(
         X, COST > 150, group=[100] * 15
     ),
     "custom xgboost": lambda: xgboost.XGBRegressor(objective=_absolute, n_estimators=5).fit(
@@ -109,7 +109,7 @@ UNSCORED = {
     ),
     "custom booster": _booster_with_custom_objective,
     "custom lightgbm": lambda: lightgbm.LGBMRegressor(
-        objective=_absolute, n_estimators=5, verbose=-1
+        objective=_absolute, n_estimators=5, verbose=-1, n_jobs=1
     ).fit(X, COST),
 }
 
@@ -156,7 +156,7 @@ def test_skill_by_expectile_is_against_the_best_constant():
 
     problem = xk.Problem(lambda rows: np.exp(6 + rows["u"]), X, target=COST, loss="expectile:0.9")
     best = optimize.minimize_scalar(loss, (100, 2000)).fun
-    skill = xk.compare(problem, "pdp").assessment.performance["skill"].item()
+    skill = xk.compare(problem, "pdp", 5, budget=0).assessment.performance["skill"].item()
     assert skill == pytest.approx(1 - loss(np.exp(6 + X["u"])) / best)
 
 
@@ -182,7 +182,9 @@ def test_a_score_is_refused_as_a_loss(score):
 )
 def test_a_frequency_and_a_severity_are_not_averaged(objectives, cause):
     models = [
-        lightgbm.LGBMRegressor(objective=objective, n_estimators=3, verbose=-1).fit(X, target)
+        lightgbm.LGBMRegressor(objective=objective, n_estimators=3, verbose=-1, n_jobs=1).fit(
+            X, target
+        )
         for objective, target in zip(objectives, (LABELS[:, 0] / 5, COST), strict=True)
     ]
     with pytest.raises(xk.InputError, match=cause):

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings, strategies as st
+from hypothesis import given, strategies as st
 from numpy.testing import assert_allclose
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import GradientBoostingClassifier
@@ -25,7 +25,9 @@ every_model = pytest.mark.parametrize("name", zoo.BUILDERS)
 def awkward_rows(case, seed, count):
     """Draw rows at the midpoints where trees split, a float either side, missing and unseen."""
     rng = np.random.default_rng(seed)
-    rows = zoo.TEST[case.features].sample(count, random_state=rng).reset_index(drop=True)
+    rows = zoo.TEST[case.features].sample(
+        count, replace=count > len(zoo.TEST), random_state=rng, ignore_index=True
+    )
     for name in {"annual km", "zero"} & set(rows):
         values = np.unique(zoo.TRAIN[name].dropna())
         places = rng.choice(np.r_[values, (values[1:] + values[:-1]) / 2, [0.0] * 30], count)
@@ -49,25 +51,23 @@ def test_route_and_link_are_as_documented(name):
 
 
 @every_model
-@settings(max_examples=2)
-@given(seed=st.integers(0, 2**32))
-def test_both_routes_give_the_models_own_values(name, seed):
+def test_both_routes_give_the_models_own_values(name):
     case = zoo.case(name)
-    rows = awkward_rows(case, seed, 150)
-    background = awkward_rows(case, seed + 1, 12).assign(w=np.arange(1.0, 13))
+    rows = awkward_rows(case, 0, 300)
+    background = awkward_rows(case, 1, 12).assign(w=np.arange(1.0, 13))
     masks = brute.all_masks(len(case.features))
     expected = brute.coalition_values(
-        case.eta, rows[:4], background[case.features], background["w"], masks
+        case.eta, rows[:8], background[case.features], background["w"], masks
     )
     close = {"atol": case.tolerance, "rtol": 0}
     for engine in ("auto", "blackbox"):
         found = case.problem(weight="w", background=background, engine=engine).engine
         assert_allclose(found.predict(rows), case.eta(rows), **close)
-        assert_allclose(found.coalition_values(rows[:4], masks), expected, **close)
-        assert_allclose(found.coalition_values(rows[:4], masks[1:2]), expected[:, 1:2], **close)
+        assert_allclose(found.coalition_values(rows[:8], masks), expected, **close)
+        assert_allclose(found.coalition_values(rows[:8], masks[1:2]), expected[:, 1:2], **close)
         assert_allclose(found.base, expected[0, 0], **close)
-        assert_allclose(found.shapley(rows[:4]).values, brute.shapley_of(expected), **close)
-        assert_allclose(found.interactions(rows[:4]), brute.interactions_of(expected), **close)
+        assert_allclose(found.shapley(rows[:8]).values, brute.shapley_of(expected), **close)
+        assert_allclose(found.interactions(rows[:8]), brute.interactions_of(expected), **close)
 
 
 def test_a_large_background_is_used_whole():

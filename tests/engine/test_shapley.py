@@ -87,9 +87,9 @@ def test_intervals_hold_the_exact_values_over_200_seeds(donors, budget, samples_
     background, row = normal_frame(donors, 10), normal_frame(1, 10, seed=1)
     weights = np.exp(background["x0"] / 2)
     exact = brute.shapley(rugged, row, background, weights)[0, :9]
-    estimates, held = [], []
+    problem, estimates, held = xk.Problem(rugged, background, weight=weights), [], []
     for seed in range(200):
-        engine = xk.Problem(rugged, background, weight=weights, seed=seed).engine
+        engine = problem.with_seed(seed).engine
         found = engine.shapley(row, budget=budget)
         assert found.sampled_background[0] == samples_background
         assert found.values.sum() == pytest.approx(rugged(row)[0] - engine.base)

@@ -109,7 +109,8 @@ def test_any_frame_and_wrapping_gives_the_objects_own_prediction(
         wrapping, model
     )
     before, weights = data.copy(), copy.deepcopy(vars(model[-2]))
-    assert_allclose(explained(held, data, 8, engine=engine), model.predict(data[:8]), atol=1e-8)
+    found = explained(held, data, 8, engine=engine, background=data[-6:])
+    assert_allclose(found, model.predict(data[:8]), atol=1e-8)
     pd.testing.assert_frame_equal(data, before)
     assert (spelled_out(data) == spelled_out(before)).all()
     np.testing.assert_equal(vars(model[-2]), weights)

@@ -54,7 +54,9 @@ def test_a_model_fitted_on_an_array_takes_one():
 
 def test_lightgbm_is_given_codes_for_integer_labels():
     X = pd.DataFrame({"g": pd.Categorical([10, 20, 30] * 40)})
-    model = lightgbm.LGBMRegressor(verbose=-1, min_child_samples=2).fit(X, X["g"].astype(int))
+    model = lightgbm.LGBMRegressor(verbose=-1, n_jobs=1, min_child_samples=2).fit(
+        X, X["g"].astype(int)
+    )
     engine = xk.Problem(model, X.astype(int)).engine
     assert_allclose(engine.predict(pd.DataFrame({"g": [30, 20]})), [30, 20], atol=1e-3)
 

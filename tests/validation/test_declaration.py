@@ -32,9 +32,9 @@ X = DATA[FEATURES]
 
 @cache
 def model(name):
-    booster = lightgbm.LGBMRegressor(objective="poisson", num_leaves=4, verbose=-1)
+    booster = lightgbm.LGBMRegressor(objective="poisson", num_leaves=4, verbose=-1, n_jobs=1)
     margined = xgboost.XGBRegressor(objective="count:poisson", max_depth=2, n_estimators=60)
-    weighted = lightgbm.LGBMClassifier(scale_pos_weight=5, num_leaves=4, verbose=-1)
+    weighted = lightgbm.LGBMClassifier(scale_pos_weight=5, num_leaves=4, verbose=-1, n_jobs=1)
     balanced = linear_model.LogisticRegression(class_weight="balanced")
     return {
         "rate": lambda: booster.fit(X, DATA["rate"], DATA["years"]),
@@ -47,9 +47,13 @@ def model(name):
     }[name]()
 
 
+def reviewed(problem):
+    return xk.compare(problem, "pdp", 5, budget=0, max_model_rows=100_000)
+
+
 def findings(held, data=DATA, **roles):
     problem = xk.Problem(held, data.assign(any=data["claims"] > 0), features=FEATURES, **roles)
-    return {finding.check: finding for finding in xk.compare(problem, "pdp", rows=5).findings}
+    return {finding.check: finding for finding in reviewed(problem).findings}
 
 
 @pytest.mark.parametrize(
@@ -101,7 +105,9 @@ def test_the_assumed_order_of_columns_is_stated():
 
 
 def test_thresholds_show_columns_to_be_out_of_order():
-    held = lightgbm.LGBMRegressor(n_estimators=9, verbose=-1).fit(X.to_numpy(), DATA["rate"])
+    held = lightgbm.LGBMRegressor(n_estimators=9, verbose=-1, n_jobs=1).fit(
+        X.to_numpy(), DATA["rate"]
+    )
     with pytest.raises(xk.InputError, match=r"wrong order: .* values that suit"):
         xk.Problem(held, X[["power", "age"]])
 
@@ -143,7 +149,7 @@ def test_a_miscalibrated_model_is_not_taken_to_be_out_of_order():
 
 
 def test_a_challengers_columns_are_checked_too():
-    other = lightgbm.LGBMRegressor(n_estimators=9, verbose=-1).fit(
+    other = lightgbm.LGBMRegressor(n_estimators=9, verbose=-1, n_jobs=1).fit(
         X.to_numpy()[:, ::-1], DATA["rate"]
     )
     with pytest.raises(xk.InputError, match=r"In the challenger: .* wrong order"):
@@ -155,4 +161,4 @@ def test_a_rate_as_the_target_of_a_model_of_totals_is_named():
         return model("rate").predict(rows[FEATURES]) * rows["years"]
 
     problem = xk.Problem(total, DATA, features=[*FEATURES, "years"], target="rate", weight="years")
-    assert "the model predicts a total" in xk.compare(problem, "pdp", 5).assessment.likely_mistake
+    assert "the model predicts a total" in reviewed(problem).assessment.likely_mistake
