@@ -253,7 +253,7 @@ class AdditiveSurrogate:
             found.setdefault(frozenset(term.features), []).append(term)
         return found
 
-    @cached_property
+    @property
     def _like_day_numbers(self) -> set[Name]:
         """The features whose cut points could be dates that a spreadsheet turned into numbers."""
         axes = (axis for term in self.components for axis in term.axes)
