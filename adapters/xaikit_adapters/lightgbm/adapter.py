@@ -1,6 +1,7 @@
 """The LightGBM adapter."""
 
 import re
+import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -299,7 +300,7 @@ class LightGBMAdapter:
                 "a Booster with several classes or a custom objective cannot be trained again; "
                 "pass refit="
             )
-        settings = {key: v for key, v in model.params.items() if not _OF_ONE_RUN.search(key)}
+        settings = {key: v for key, v in _parameters(model).items() if not _OF_ONE_RUN.search(key)}
         rows = as_trained(labels_by_column(model, text, X), X.copy())
         categorical = list(text.categorical_columns)
         data = lightgbm.Dataset(
@@ -325,3 +326,17 @@ class LightGBMAdapter:
             raise xk.InputError(
                 f"The LightGBM model in {str(path)!r} is damaged ({error}); save it again."
             ) from error
+
+
+def _parameters(booster: Any) -> dict[str, Any]:
+    """Return a Booster's training parameters. LightGBM 4.1 reads them only from a file."""
+    import lightgbm
+
+    parameters = booster.params
+    if not parameters:
+        with tempfile.TemporaryDirectory() as folder:
+            booster.save_model(path := Path(folder) / "model.txt")
+            parameters = lightgbm.Booster(model_file=path).params
+    if not parameters:
+        raise xk.NotApplicable("the Booster does not record its parameters; pass refit=")
+    return dict(parameters)
